@@ -1,0 +1,141 @@
+//! Which names are legal, and which of them a pattern matches.
+
+use std::cmp::Reverse;
+
+use crate::{
+    limits,
+    proto::{Code, Failure},
+};
+
+/// Refuses an illegal name. `what` says what it names, for the error.
+pub fn check_name(what: &str, name: &str, limit_bytes: usize) -> Result<(), Failure> {
+    check_text(what, name, limit_bytes)?;
+    if name.contains(['*', '#']) {
+        return Err(illegal(what, name, "'*' and '#' are wildcards, for patterns only"));
+    }
+    Ok(())
+}
+
+/// Refuses a name that no destination can have. A journal's may be longer by its prefix.
+pub fn check_destination(name: &str) -> Result<(), Failure> {
+    check_name("destination name", name, limits::NAME_BYTES + limits::PREFIX_BYTES)
+}
+
+/// Refuses an illegal pattern.
+pub fn check_pattern(pattern: &str) -> Result<(), Failure> {
+    check_text("pattern", pattern, limits::NAME_BYTES)?;
+    if pattern.split('.').any(|word| word.len() > 1 && word.contains(['*', '#'])) {
+        return Err(illegal(
+            "pattern",
+            pattern,
+            "'*' and '#' stand for whole words between dots, as in orders.*",
+        ));
+    }
+    Ok(())
+}
+
+fn check_text(what: &str, text: &str, limit_bytes: usize) -> Result<(), Failure> {
+    if text.len() > limit_bytes {
+        let start: String = text.chars().take(32).chain("...".chars()).collect();
+        return Err(illegal(
+            what,
+            &start,
+            &format!("it has {} bytes, and the limit is {limit_bytes}", text.len()),
+        ));
+    }
+    let cause = if text.is_empty() {
+        "it is empty"
+    } else if text.contains(|character: char| character.is_control() || character.is_whitespace()) {
+        "it contains white space or a control character"
+    } else if text.contains("::") {
+        "\"::\" is kept for separating a topic from a subscription"
+    } else {
+        return Ok(());
+    };
+    Err(illegal(what, text, cause))
+}
+
+fn illegal(what: &str, text: &str, cause: &str) -> Failure {
+    Failure::new(Code::Invalid, format!("illegal {what} {text:?}: {cause}"))
+}
+
+/// Whether the pattern has a wildcard.
+pub fn has_wildcard(pattern: &str) -> bool {
+    pattern.contains(['*', '#'])
+}
+
+/// Whether the pattern matches the name. Dots separate words; `*` is one word, `#` any number.
+pub fn matches(pattern: &str, name: &str) -> bool {
+    let (mut pattern, mut name) = (pattern.split('.'), name.split('.'));
+    // Only the latest `#` ever needs to take more words, which keeps matching quadratic at worst.
+    let mut retry = None;
+    loop {
+        let wanted = pattern.next();
+        if wanted == Some("#") {
+            retry = Some((pattern.clone(), name.clone()));
+            continue;
+        }
+        match (wanted, name.next()) {
+            (None, None) => return true,
+            (Some(wanted), Some(word)) if wanted == "*" || wanted == word => {}
+            _ => {
+                let Some((after, rest)) = &mut retry else { return false };
+                if rest.next().is_none() {
+                    return false;
+                }
+                (pattern, name) = (after.clone(), rest.clone());
+            }
+        }
+    }
+}
+
+/// Sorts patterns with the most specific first: more literal words, then fewer `#`, then more
+/// `*`, then the one whose first wildcard comes later.
+pub fn specificity(pattern: &str) -> impl Ord + use<> {
+    let ranks: Vec<u8> =
+        pattern.split('.').map(|word| u8::from(word == "*") + 2 * u8::from(word == "#")).collect();
+    let count = |rank: u8| ranks.iter().filter(|&&each| each == rank).count();
+    (Reverse(count(0)), count(2), Reverse(count(1)), ranks)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wildcards_match_whole_words() {
+        for (pattern, name, expected) in [
+            ("orders", "orders", true),
+            ("orders", "Orders", false),
+            ("orders.*", "orders.eu", true),
+            ("orders.*", "orders", false),
+            ("orders.*", "orders.eu.paid", false),
+            ("orders.#", "orders", true),
+            ("#", "a.b.c", true),
+            ("#.paid", "orders.paid.paid", true),
+            ("a.#.b.*", "a.b.b.b.c", true),
+            ("a.#.b.#.c", "a.x.b.y", false),
+        ] {
+            assert_eq!(matches(pattern, name), expected, "{pattern} against {name}");
+        }
+    }
+
+    #[test]
+    fn the_most_specific_pattern_sorts_first() {
+        let mut patterns = ["#", "*.eu", "orders.#", "orders.eu", "orders.*", "*.*"];
+        patterns.sort_by_key(|pattern| specificity(pattern));
+        assert_eq!(patterns, ["orders.eu", "orders.*", "*.eu", "orders.#", "*.*", "#"]);
+    }
+
+    #[test]
+    fn an_illegal_name_is_refused_with_its_cause() {
+        for (name, cause) in
+            [("", "empty"), ("a b", "white space"), ("a\u{1b}", "control"), ("a.*", "wildcards")]
+        {
+            assert!(check_destination(name).unwrap_err().message.contains(cause), "{name:?}");
+        }
+        assert!(check_destination(&"x".repeat(400)).unwrap_err().message.contains("400 bytes"));
+        assert!(check_pattern("orders*").unwrap_err().message.contains("whole words"));
+        assert_eq!(check_destination("commandes/été-1"), Ok(()));
+    }
+}

@@ -1,0 +1,103 @@
+//! The gRPC API as generated from `proto/`, and the conventions that both of its ends follow.
+
+use std::{fmt, str::FromStr};
+
+use tonic::{Status, metadata::MetadataValue};
+
+tonic::include_proto!("holdfast.v1");
+
+/// The encoded descriptors of the whole API, for reflection.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// The metadata key that makes an administrative change safe to retry.
+pub const REQUEST_ID_KEY: &str = "holdfast-request-id";
+
+const CODE_KEY: &str = "holdfast-code";
+
+impl Failure {
+    /// A failure whose message names the thing, the cause and the way out.
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        Self { code: code.into(), message: message.into() }
+    }
+
+    /// The failure that a node reported, or `None` if the status came from the transport.
+    pub fn from_status(status: &Status) -> Option<Self> {
+        let name = status.metadata().get(CODE_KEY)?.to_str().ok()?;
+        Some(Self::new(Code::from_str_name(name).unwrap_or_default(), status.message()))
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Failure {}
+
+impl From<Failure> for Status {
+    fn from(failure: Failure) -> Self {
+        let code = failure.code();
+        let general = match code {
+            Code::Invalid => tonic::Code::InvalidArgument,
+            Code::NotFound => tonic::Code::NotFound,
+            Code::AlreadyExists => tonic::Code::AlreadyExists,
+            Code::Conflict | Code::ProducerForgotten => tonic::Code::FailedPrecondition,
+            Code::Full => tonic::Code::ResourceExhausted,
+            Code::Unavailable => tonic::Code::Unavailable,
+            Code::DataLost => tonic::Code::DataLoss,
+            Code::OutcomeUnknown | Code::Unspecified => tonic::Code::Unknown,
+        };
+        let mut status = Status::new(general, failure.message);
+        status.metadata_mut().insert(CODE_KEY, MetadataValue::from_static(code.as_str_name()));
+        status
+    }
+}
+
+impl Message {
+    /// The bytes of its body, key and headers: what limits and retention count.
+    pub fn size(&self) -> usize {
+        let headers = self.headers.iter().map(|header| {
+            header.name.len()
+                + match &header.value {
+                    Some(header::Value::Text(text)) => text.len(),
+                    Some(header::Value::Binary(bytes)) => bytes.len(),
+                    Some(header::Value::Integer(_) | header::Value::Real(_)) => 8,
+                    Some(header::Value::Boolean(_)) => 1,
+                    None => 0,
+                }
+        });
+        [&self.body, &self.key].into_iter().flatten().map(|bytes| bytes.len()).chain(headers).sum()
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Kind::Unspecified => "destination",
+            Kind::Queue => "queue",
+            Kind::Topic => "topic",
+        })
+    }
+}
+
+impl fmt::Display for MessageId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}-{}", self.index, self.position)
+    }
+}
+
+impl FromStr for MessageId {
+    type Err = Failure;
+
+    fn from_str(text: &str) -> Result<Self, Failure> {
+        text.trim()
+            .split_once('-')
+            .and_then(|(index, position)| {
+                Some(Self { index: index.parse().ok()?, position: position.parse().ok()? })
+            })
+            .ok_or_else(|| {
+                Failure::new(Code::Invalid, format!("{text:?} is not a message id, such as 1042-7"))
+            })
+    }
+}

@@ -1,0 +1,76 @@
+#!/usr/bin/env bash
+# Installs what a build needs and is missing. With "test", also what the checks and tests need.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+readonly ROCKSDB_VERSION=11.8.1
+readonly CACHE="${XDG_CACHE_HOME:-$HOME/.cache}/holdfast"
+readonly BUILD_PACKAGES=(ca-certificates curl g++ make libclang-dev libsnappy-dev liblz4-dev libzstd-dev zlib1g-dev)
+readonly TEST_PACKAGES=(e2fsprogs iproute2 nftables shellcheck util-linux)
+
+say() { echo "setup: $*" >&2; }
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+install_packages() {
+    if ! command -v apt-get >/dev/null; then
+        say "this is not Debian; make sure that the equivalents of these are installed: $*"
+        return
+    fi
+    local package missing=()
+    for package in "$@"; do
+        dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
+    done
+    [ ${#missing[@]} -gt 0 ] || return 0
+    say "installing ${missing[*]}"
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+install_rust() {
+    command -v cargo >/dev/null && return
+    say "installing Rust with rustup"
+    curl --proto '=https' -sSf https://sh.rustup.rs | sh -s -- -y --no-modify-path
+}
+
+# Gathers conda-forge's static RocksDB, the newer libstdc++ that it needs and the system's codecs
+# behind a linker script, so that the binary depends on nothing but glibc and libgcc.
+gather_rocksdb() {
+    local folder=$1 prefix="$CACHE/conda" codec
+    rm -rf "$prefix"
+    mkdir -p "$folder"
+    micromamba create -q -y -p "$prefix" -c conda-forge \
+        "rocksdb=$ROCKSDB_VERSION=*_default" libstdcxx-devel_linux-64=14.3.0 >/dev/null || return
+    cp "$prefix/lib/librocksdb.a" "$prefix"/lib/gcc/*/*/libstdc++.a "$folder" || return
+    for codec in snappy lz4 zstd z; do
+        cp "$(cc -print-file-name="lib$codec.a")" "$folder" || return
+    done
+    rm -rf "$prefix"
+    echo 'INPUT(librocksdb.a libsnappy.a liblz4.a libzstd.a libz.a libstdc++.a)' >"$folder/librocksdb.so"
+}
+
+install_rocksdb() {
+    local folder="$CACHE/rocksdb-$ROCKSDB_VERSION"
+    if [ ! -e "$folder/librocksdb.so" ] && command -v micromamba >/dev/null && [ "$(uname -sm)" = "Linux x86_64" ]; then
+        say "installing prebuilt RocksDB $ROCKSDB_VERSION"
+        gather_rocksdb "$folder" || say "the prebuilt RocksDB could not be installed"
+    fi
+    if [ -e "$folder/librocksdb.so" ]; then
+        mkdir -p .cargo
+        printf '# Written by deploy/setup.sh.\n[env]\nROCKSDB_LIB_DIR = "%s"\n' "$folder" >.cargo/config.toml
+    else
+        rm -f .cargo/config.toml
+        say "RocksDB will be compiled from source, about 20 minutes on two cores; micromamba avoids that"
+    fi
+}
+
+install_packages "${BUILD_PACKAGES[@]}"
+install_rust
+install_rocksdb
+if [ "${1:-}" = test ]; then
+    install_packages "${TEST_PACKAGES[@]}"
+    cargo clippy --version >/dev/null 2>&1 || rustup component add clippy
+    cargo fmt --version >/dev/null 2>&1 || rustup component add rustfmt
+fi

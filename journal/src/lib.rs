@@ -1,0 +1,5 @@
+//! Segment files. Knows bytes and indexes; nothing of Raft or messages.
+
+mod parts;
+
+pub use parts::{Parts, PartsBuilder, PartsError};

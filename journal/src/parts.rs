@@ -1,0 +1,163 @@
+//! The content of a record: numbered parts, each with its own checksum, so that one can be read,
+//! dropped or restored without the others. The encoding is the same on disk and between nodes:
+//!
+//! ```text
+//! the parts' bytes | for each part: position u32, end u32, CRC-32 u32 | count u32
+//! ```
+//!
+//! Numbers are little-endian. The table comes last so that parts can be written as they arrive.
+
+use bytes::{BufMut, Bytes, BytesMut};
+
+const ROW_BYTES: usize = 12;
+const COUNT_BYTES: usize = 4;
+
+/// Bytes that are not what a [`PartsBuilder`] wrote.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum PartsError {
+    /// The table does not describe the bytes before it.
+    #[error("the table of parts is malformed")]
+    Malformed,
+    /// The part at this position does not match its checksum.
+    #[error("part {0} does not match its checksum")]
+    Damaged(u32),
+}
+
+/// Encoded parts whose table is well formed. Cheap to clone.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Parts {
+    encoded: Bytes,
+    table_start: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Row {
+    position: u32,
+    end: u32,
+    checksum: u32,
+}
+
+impl Parts {
+    /// Checks the table. The parts themselves are checked as they are read.
+    pub fn decode(encoded: Bytes) -> Result<Self, PartsError> {
+        let (rest, count) =
+            encoded.split_last_chunk::<COUNT_BYTES>().ok_or(PartsError::Malformed)?;
+        let table_bytes = (u32::from_le_bytes(*count) as usize).saturating_mul(ROW_BYTES);
+        let table_start = rest.len().checked_sub(table_bytes).ok_or(PartsError::Malformed)?;
+        let parts = Self { encoded, table_start };
+        let rows = || parts.table().iter().map(Row::decode);
+        let ordered = rows().is_sorted_by(|before, after| {
+            before.position < after.position && before.end <= after.end
+        });
+        let end = rows().next_back().map_or(0, |row| row.end as usize);
+        if ordered && end == table_start { Ok(parts) } else { Err(PartsError::Malformed) }
+    }
+
+    /// The whole encoding.
+    pub fn encoded(&self) -> &Bytes {
+        &self.encoded
+    }
+
+    /// The table and count. A checksum over these covers every part, through the parts' own.
+    pub fn trailer(&self) -> &[u8] {
+        &self.encoded[self.table_start..]
+    }
+
+    /// The position and length of each part, in rising order.
+    pub fn lengths(&self) -> impl Iterator<Item = (u32, usize)> {
+        self.table().iter().map(Row::decode).scan(0, |start, row| {
+            Some((row.position, (row.end - std::mem::replace(start, row.end)) as usize))
+        })
+    }
+
+    /// The part at a position, checked against its checksum; `None` if there is none.
+    pub fn get(&self, position: u32) -> Result<Option<Bytes>, PartsError> {
+        let table = self.table();
+        let at = match table.get(position as usize) {
+            Some(row) if Row::decode(row).position == position => Some(position as usize),
+            _ => table.binary_search_by_key(&position, |row| Row::decode(row).position).ok(),
+        };
+        at.map(|at| self.checked(at).map(|range| self.encoded.slice(range))).transpose()
+    }
+
+    /// Checks every part against its checksum.
+    pub fn verify(&self) -> Result<(), PartsError> {
+        (0..self.table().len()).try_for_each(|at| self.checked(at).map(drop))
+    }
+
+    fn checked(&self, at: usize) -> Result<std::ops::Range<usize>, PartsError> {
+        let table = self.table();
+        let row = Row::decode(&table[at]);
+        let range = at.checked_sub(1).map_or(0, |before| Row::decode(&table[before]).end as usize)
+            ..row.end as usize;
+        if crc32fast::hash(&self.encoded[range.clone()]) == row.checksum {
+            Ok(range)
+        } else {
+            Err(PartsError::Damaged(row.position))
+        }
+    }
+
+    fn table(&self) -> &[[u8; ROW_BYTES]] {
+        self.trailer().as_chunks().0
+    }
+}
+
+impl std::fmt::Debug for Parts {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{} parts in {} bytes", self.table().len(), self.encoded.len())
+    }
+}
+
+impl Row {
+    fn decode(row: &[u8; ROW_BYTES]) -> Self {
+        let field =
+            |at: usize| u32::from_le_bytes([row[at], row[at + 1], row[at + 2], row[at + 3]]);
+        Self { position: field(0), end: field(4), checksum: field(8) }
+    }
+}
+
+/// Writes [`Parts`]. The caller keeps the total under 4 GiB.
+#[derive(Default)]
+pub struct PartsBuilder {
+    bytes: BytesMut,
+    rows: Vec<Row>,
+}
+
+impl PartsBuilder {
+    /// A builder that will not reallocate for this many parts with this many bytes in all.
+    pub fn with_capacity(parts: usize, bytes: usize) -> Self {
+        Self {
+            bytes: BytesMut::with_capacity(bytes + parts * ROW_BYTES + COUNT_BYTES),
+            rows: Vec::with_capacity(parts),
+        }
+    }
+
+    /// Adds a part. Positions must rise.
+    pub fn push(&mut self, position: u32, part: &[u8]) {
+        self.write(position, |bytes| bytes.put_slice(part));
+    }
+
+    /// Adds the part that `write` appends to the buffer. Positions must rise.
+    pub fn write(&mut self, position: u32, write: impl FnOnce(&mut BytesMut)) {
+        assert!(
+            self.rows.last().is_none_or(|last| last.position < position),
+            "positions must rise"
+        );
+        let start = self.bytes.len();
+        write(&mut self.bytes);
+        let end = u32::try_from(self.bytes.len()).expect("parts stay under 4 GiB");
+        self.rows.push(Row { position, end, checksum: crc32fast::hash(&self.bytes[start..]) });
+    }
+
+    /// Ends the encoding.
+    pub fn finish(mut self) -> Parts {
+        let table_start = self.bytes.len();
+        for row in &self.rows {
+            for field in [row.position, row.end, row.checksum] {
+                self.bytes.put_u32_le(field);
+            }
+        }
+        self.bytes.put_u32_le(self.rows.len() as u32);
+        Parts { encoded: self.bytes.freeze(), table_start }
+    }
+}
