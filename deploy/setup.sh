@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 readonly ROCKSDB_VERSION=11.8.1
 readonly CACHE="${XDG_CACHE_HOME:-$HOME/.cache}/holdfast"
 readonly BUILD_PACKAGES=(ca-certificates curl g++ make libclang-dev libsnappy-dev liblz4-dev libzstd-dev zlib1g-dev)
-readonly TEST_PACKAGES=(e2fsprogs iproute2 nftables shellcheck util-linux)
+readonly TEST_PACKAGES=(e2fsprogs iproute2 libfaketime mount nftables shellcheck strace util-linux wamerican-huge)
 
 say() { echo "setup: $*" >&2; }
 

@@ -1,0 +1,24 @@
+//! Starts clusters of real processes and does things to them.
+//!
+//! Every call blocks, and panics with the reason if it cannot do what was asked. In an async test,
+//! use a multi-threaded runtime so that tasks go on meanwhile. Nothing started here outlives its
+//! handle, even if the test process is killed.
+
+mod binary;
+mod cli;
+mod cluster;
+mod disk;
+pub mod firewall;
+mod network;
+mod node;
+pub mod prerequisites;
+mod process;
+mod wait;
+
+pub use binary::binary;
+pub use cli::{Cli, Finished, Running};
+pub use cluster::{Cluster, Loopback, Options};
+pub use disk::Disk;
+pub use node::Node;
+pub use process::{Process, Scratch, Undo, run};
+pub use wait::{PATIENCE, wait_for, wait_until};
