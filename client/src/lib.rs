@@ -1,7 +1,49 @@
-//! The Rust client for Holdfast, with the API's types.
+//! The Rust client for Holdfast.
+//!
+//! A [`Client`] finds the cluster's leader and follows it through failovers. Its [`Producer`]s
+//! store each message once and in order, and its [`Consumer`]s keep their place. Every [`Error`]
+//! says whether the request may have taken effect. The client runs on Tokio.
+//!
+//! ```no_run
+//! use holdfast_client::Client;
+//!
+//! # async fn example() -> Result<(), holdfast_client::Error> {
+//! let client = Client::connect(["127.0.0.1:7400", "127.0.0.1:7410"]).await?;
+//!
+//! let producer = client.producer("orders").open().await?;
+//! let confirmation = producer.send("two apples").await?;
+//! println!("stored as {}", confirmation.await?.id);
+//!
+//! let mut consumer = client.consumer("orders").limit(1).attach().await?;
+//! while let Some(delivery) = consumer.receive().await? {
+//!     println!("{:?}", delivery.body());
+//!     delivery.ack();
+//! }
+//! consumer.close().await
+//! # }
+//! ```
+//!
+//! The types in [`proto`] gain fields as the API grows: build them with `..Default::default()`.
 
+mod admin;
+mod client;
+mod cluster;
+mod connection;
+mod consumer;
+mod error;
 pub mod limits;
+mod message;
 pub mod names;
+mod producer;
 pub mod proto;
 pub mod settings;
 pub mod units;
+
+pub use admin::{Admin, DefaultsOf, Peek};
+pub use client::{Client, ClientBuilder};
+pub use cluster::Cluster;
+pub use consumer::{Consumer, ConsumerBuilder, Delivery, Settlement, Start, Subscription};
+pub use error::Error;
+pub use message::{Envelope, HeaderValue, Message};
+pub use producer::{Confirmation, Producer, ProducerBuilder, Receipt};
+pub use proto::{Code, Failure, Kind, MessageId, SettingsChange};

@@ -1,0 +1,231 @@
+//! Calls about destinations, policies and defaults.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use tonic::{Response, Streaming};
+
+use crate::{
+    Envelope, Error, Kind, SettingsChange,
+    connection::{Break, Effect, Router, call},
+    limits,
+    proto::{self, admin_client::AdminClient},
+};
+
+/// Administers destinations, policies and defaults. Reads are linearizable, and a change takes
+/// effect once however often the client has to retry it.
+///
+/// Where a call takes a [`Kind`], [`Kind::Unspecified`] accepts both queues and topics.
+#[derive(Debug, Clone)]
+pub struct Admin {
+    pub(crate) router: Arc<Router>,
+}
+
+/// Whose defaults are meant.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DefaultsOf {
+    /// The cluster's, which journals do not inherit.
+    Cluster,
+    /// Those of journals as a class.
+    Journals,
+}
+
+impl SettingsChange {
+    /// A change of nothing.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Gives a setting a value, spelled as on the command line: `set("retention", "7d")`.
+    pub fn set(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.set.insert(name.into(), value.into());
+        self
+    }
+
+    /// Removes a setting's value, so that it is inherited again.
+    pub fn unset(mut self, name: impl Into<String>) -> Self {
+        self.unset.push(name.into());
+        self
+    }
+}
+
+macro_rules! admin_call {
+    ($admin:ident.$method:ident, $effect:ident, $question:expr) => {
+        call(&$admin.router, Effect::$effect, $question, |channel, request| async move {
+            AdminClient::new(channel)
+                .max_decoding_message_size(limits::FRAME_BYTES)
+                .$method(request)
+                .await
+        })
+        .await
+    };
+}
+
+impl Admin {
+    /// Creates a queue or topic. It is an error if the name is taken.
+    pub async fn create(
+        &self,
+        kind: Kind,
+        name: &str,
+        settings: SettingsChange,
+    ) -> Result<proto::Destination, Error> {
+        admin_call!(self.create_destination, Change, configure(kind, name, settings))
+    }
+
+    /// Changes a destination's own settings.
+    pub async fn edit(
+        &self,
+        kind: Kind,
+        name: &str,
+        settings: SettingsChange,
+    ) -> Result<proto::Destination, Error> {
+        admin_call!(self.edit_destination, Change, configure(kind, name, settings))
+    }
+
+    /// A destination's counts, settings, partitions and subscriptions.
+    pub async fn show(&self, kind: Kind, name: &str) -> Result<proto::Destination, Error> {
+        admin_call!(self.get_destination, Read, named(kind, name))
+    }
+
+    /// The counts of the destinations that match a pattern, by name. The empty pattern matches all.
+    pub async fn list(&self, kind: Kind, pattern: &str) -> Result<Vec<proto::Destination>, Error> {
+        let mut question = proto::ListDestinationsRequest {
+            kind: kind.into(),
+            pattern: pattern.into(),
+            after: String::new(),
+        };
+        let mut destinations = Vec::new();
+        loop {
+            let page = admin_call!(self.list_destinations, Read, question.clone())?;
+            destinations.extend(page.destinations);
+            if page.next.is_empty() {
+                return Ok(destinations);
+            }
+            question.after = page.next;
+        }
+    }
+
+    /// Removes every message, in flight or not, and says how many there were.
+    pub async fn purge(&self, kind: Kind, name: &str) -> Result<u64, Error> {
+        Ok(admin_call!(self.purge_destination, Change, named(kind, name))?.messages)
+    }
+
+    /// Deletes a destination, and says how many messages went with it. Its journal stays.
+    pub async fn delete(&self, kind: Kind, name: &str) -> Result<u64, Error> {
+        Ok(admin_call!(self.delete_destination, Change, named(kind, name))?.messages)
+    }
+
+    /// Reads held messages, oldest first, and changes nothing.
+    pub async fn peek(&self, request: proto::PeekRequest) -> Result<Peek, Error> {
+        let (first, rest) =
+            call(&self.router, Effect::Read, request, |channel, request| async move {
+                let mut node =
+                    AdminClient::new(channel).max_decoding_message_size(limits::FRAME_BYTES);
+                let mut pages: Streaming<proto::Peeked> = node.peek(request).await?.into_inner();
+                Ok(Response::new((pages.message().await?, pages)))
+            })
+            .await?;
+        Ok(Peek {
+            pages: stream::iter(first.map(Ok)).chain(rest).boxed(),
+            page: Vec::new().into_iter(),
+            kind: Kind::Unspecified,
+        })
+    }
+
+    /// Deletes a durable subscription, which then no longer holds back retention.
+    pub async fn delete_subscription(&self, topic: &str, name: &str) -> Result<(), Error> {
+        let question = proto::SubscriptionName { topic: topic.into(), name: name.into() };
+        admin_call!(self.delete_subscription, Change, question).map(drop)
+    }
+
+    /// Creates a policy, or changes the given settings of it.
+    pub async fn set_policy(
+        &self,
+        pattern: &str,
+        settings: SettingsChange,
+    ) -> Result<proto::Policy, Error> {
+        let question =
+            proto::SetPolicyRequest { pattern: pattern.into(), settings: Some(settings) };
+        admin_call!(self.set_policy, Change, question)
+    }
+
+    /// Deletes a policy.
+    pub async fn delete_policy(&self, pattern: &str) -> Result<(), Error> {
+        admin_call!(self.delete_policy, Change, proto::PolicyPattern { pattern: pattern.into() })
+            .map(drop)
+    }
+
+    /// Every policy, the most specific first.
+    pub async fn policies(&self) -> Result<Vec<proto::Policy>, Error> {
+        Ok(admin_call!(self.list_policies, Read, proto::ListPoliciesRequest {})?.policies)
+    }
+
+    /// The values that hold where no destination or policy sets one.
+    pub async fn defaults(&self, of: DefaultsOf) -> Result<Vec<proto::EffectiveSetting>, Error> {
+        let question = proto::GetDefaultsRequest { journals: of == DefaultsOf::Journals };
+        Ok(admin_call!(self.get_defaults, Read, question)?.settings)
+    }
+
+    /// Changes defaults, and gives them all as they now are.
+    pub async fn edit_defaults(
+        &self,
+        of: DefaultsOf,
+        settings: SettingsChange,
+    ) -> Result<Vec<proto::EffectiveSetting>, Error> {
+        let question = proto::EditDefaultsRequest {
+            journals: of == DefaultsOf::Journals,
+            settings: Some(settings),
+        };
+        Ok(admin_call!(self.edit_defaults, Change, question)?.settings)
+    }
+}
+
+fn named(kind: Kind, name: &str) -> proto::DestinationName {
+    proto::DestinationName { name: name.into(), kind: kind.into() }
+}
+
+fn configure(
+    kind: Kind,
+    name: &str,
+    settings: SettingsChange,
+) -> proto::ConfigureDestinationRequest {
+    proto::ConfigureDestinationRequest {
+        name: name.into(),
+        kind: kind.into(),
+        settings: Some(settings),
+    }
+}
+
+/// The messages that [`Admin::peek`] finds, fetched as they are read.
+pub struct Peek {
+    pages: stream::BoxStream<'static, Result<proto::Peeked, tonic::Status>>,
+    page: std::vec::IntoIter<proto::Envelope>,
+    kind: Kind,
+}
+
+impl Peek {
+    /// The next message, or `None` after the last. It fails if its node does.
+    pub async fn next(&mut self) -> Result<Option<Envelope>, Error> {
+        loop {
+            if let Some(envelope) = self.page.next() {
+                return Ok(Some(Envelope::new(envelope, self.kind)));
+            }
+            let page =
+                self.pages.next().await.transpose().map_err(|status| match status.into() {
+                    Break::Refused(failure) => Error::Refused(failure),
+                    Break::Unavailable(cause) | Break::Unanswered(cause) => {
+                        Error::Unreachable(cause)
+                    }
+                })?;
+            let Some(page) = page else { return Ok(None) };
+            (self.kind, self.page) = (page.kind(), page.messages.into_iter());
+        }
+    }
+}
+
+impl std::fmt::Debug for Peek {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Peek").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,90 @@
+//! The handle on a cluster, from which producers, consumers and administrative calls are made.
+
+use std::{sync::Arc, time::Duration};
+
+use crate::{
+    Admin, Cluster, ConsumerBuilder, Error, ProducerBuilder,
+    connection::{Need, Retry, Router},
+};
+
+/// As good as for ever, and safe to add to any instant.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(10 * 365 * 86_400);
+
+/// A handle on a cluster. Clones are cheap, and share connections.
+#[derive(Debug, Clone)]
+pub struct Client {
+    router: Arc<Router>,
+}
+
+/// The options of a [`Client`].
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct ClientBuilder {
+    servers: Vec<String>,
+    timeout: Duration,
+    discovery: bool,
+}
+
+impl Client {
+    /// Connects with the default options. Each server is `HOST:PORT`, or several of those with
+    /// commas between. One live member is enough: it names the others.
+    pub async fn connect(servers: impl IntoIterator<Item: AsRef<str>>) -> Result<Self, Error> {
+        Self::builder(servers).connect().await
+    }
+
+    /// Starts on a client with other options. The servers are as for [`Client::connect`].
+    pub fn builder(servers: impl IntoIterator<Item: AsRef<str>>) -> ClientBuilder {
+        let mut addresses = Vec::new();
+        for list in servers {
+            let each = list.as_ref().split(',').map(str::trim);
+            addresses.extend(each.filter(|address| !address.is_empty()).map(String::from));
+        }
+        ClientBuilder { servers: addresses, timeout: Duration::from_secs(30), discovery: true }
+    }
+
+    /// Starts on a producer for a queue or topic.
+    pub fn producer(&self, destination: impl Into<String>) -> ProducerBuilder {
+        ProducerBuilder::new(self.router.clone(), destination.into())
+    }
+
+    /// Starts on a consumer of a queue or topic.
+    pub fn consumer(&self, destination: impl Into<String>) -> ConsumerBuilder {
+        ConsumerBuilder::new(self.router.clone(), destination.into())
+    }
+
+    /// Calls about destinations, policies and defaults.
+    pub fn admin(&self) -> Admin {
+        Admin { router: self.router.clone() }
+    }
+
+    /// Calls about the cluster and its members.
+    pub fn cluster(&self) -> Cluster {
+        Cluster { router: self.router.clone() }
+    }
+}
+
+impl ClientBuilder {
+    /// How long to keep retrying without progress before a call fails. 30 seconds by default.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout.min(LONGEST_TIMEOUT);
+        self
+    }
+
+    /// Whether to use the addresses that members advertise, as well as those given. On by default.
+    pub fn discovery(mut self, discovery: bool) -> Self {
+        self.discovery = discovery;
+        self
+    }
+
+    /// Makes the client, and waits until a node can serve it.
+    pub async fn connect(self) -> Result<Client, Error> {
+        let client = self.connect_lazily()?;
+        Retry::new(&client.router).route(Need::Service).await?;
+        Ok(client)
+    }
+
+    /// Makes the client without contacting the cluster. Fails only on a malformed address.
+    pub fn connect_lazily(self) -> Result<Client, Error> {
+        Ok(Client { router: Arc::new(Router::new(self.servers, self.timeout, self.discovery)?) })
+    }
+}

@@ -1,0 +1,146 @@
+//! The addresses at which members may be found, and the one place where connections are made.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use tonic::transport::{Channel, Endpoint};
+
+use crate::{Code, Error, proto::Location};
+
+const LEARNED_ADDRESSES: usize = 64;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+/// A silent node is given up after twice this, before the cluster gives up its consumers.
+const KEEP_ALIVE: Duration = Duration::from_secs(2);
+const STREAM_WINDOW_BYTES: u32 = 16 << 20;
+const CONNECTION_WINDOW_BYTES: u32 = 64 << 20;
+const HTTP2_FRAME_BYTES: u32 = 1 << 20;
+
+#[derive(Debug)]
+pub(super) struct Directory {
+    entries: BTreeMap<String, Entry>,
+    discovery: bool,
+}
+
+#[derive(Debug)]
+struct Entry {
+    endpoint: Endpoint,
+    /// The application named it, so it is never forgotten.
+    given: bool,
+    channel: Option<Channel>,
+    /// Why it was of no use when it was last asked.
+    trouble: Option<String>,
+}
+
+impl Directory {
+    pub fn new(addresses: Vec<String>, discovery: bool) -> Result<Self, Error> {
+        let mut entries = BTreeMap::new();
+        for address in addresses {
+            let entry = Entry::new(&address, true).ok_or_else(|| {
+                let cause = format!("{address:?} is not a server address: give HOST:PORT");
+                Error::refused(Code::Invalid, cause)
+            })?;
+            entries.insert(address, entry);
+        }
+        if entries.is_empty() {
+            return Err(Error::refused(Code::Invalid, "no server address was given"));
+        }
+        Ok(Self { entries, discovery })
+    }
+
+    pub fn addresses(&self) -> impl ExactSizeIterator<Item = &String> {
+        self.entries.keys()
+    }
+
+    /// The connection to an address, unless that has been forgotten.
+    pub fn channel(&mut self, address: &str) -> Option<Channel> {
+        let entry = self.entries.get_mut(address)?;
+        Some(entry.channel.get_or_insert_with(|| entry.endpoint.connect_lazy()).clone())
+    }
+
+    pub fn answered(&mut self, address: &str, location: &Location) {
+        if let Some(entry) = self.entries.get_mut(address) {
+            entry.trouble = (!location.serving).then(|| {
+                format!("{} is up but has no leader, which takes a majority", location.name)
+            });
+        }
+        if !self.discovery {
+            return;
+        }
+        // Only the leader's list is sure to be current.
+        if location.serving && location.leader == location.name {
+            let advertised = |known: &String| location.addresses.values().any(|each| each == known);
+            self.entries
+                .retain(|known, entry| entry.given || known == address || advertised(known));
+        }
+        for learned in location.addresses.values() {
+            if self.entries.len() < LEARNED_ADDRESSES
+                && !self.entries.contains_key(learned)
+                && let Some(entry) = Entry::new(learned, false)
+            {
+                self.entries.insert(learned.clone(), entry);
+            }
+        }
+    }
+
+    /// The next try gets a new connection, rather than one that TCP is backing off on.
+    pub fn failed(&mut self, address: &str, cause: String) {
+        if let Some(entry) = self.entries.get_mut(address) {
+            entry.channel = None;
+            entry.trouble = Some(cause);
+        }
+    }
+
+    /// Why no node is of use, for an error.
+    pub fn troubles(&self) -> String {
+        let each = self.entries.iter().map(|(address, entry)| {
+            format!("{address}: {}", entry.trouble.as_deref().unwrap_or("no answer"))
+        });
+        each.collect::<Vec<_>>().join("; ")
+    }
+}
+
+impl Entry {
+    fn new(address: &str, given: bool) -> Option<Self> {
+        let endpoint = Endpoint::from_shared(format!("http://{address}")).ok()?;
+        let authority = endpoint.uri().authority()?;
+        if format!("{}:{}", authority.host(), authority.port_u16()?) != address
+            || authority.host().is_empty()
+        {
+            return None;
+        }
+        let endpoint = endpoint
+            .connect_timeout(CONNECT_TIMEOUT)
+            .tcp_nodelay(true)
+            .http2_keep_alive_interval(KEEP_ALIVE)
+            .keep_alive_timeout(KEEP_ALIVE)
+            .initial_stream_window_size(STREAM_WINDOW_BYTES)
+            .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
+            .max_frame_size(HTTP2_FRAME_BYTES);
+        Some(Self { endpoint, given, channel: None, trouble: None })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_is_a_host_and_a_port() {
+        for address in ["localhost:7400", "10.0.0.1:1", "[::1]:7400"] {
+            assert!(Entry::new(address, true).is_some(), "{address}");
+        }
+        for address in ["host", ":7400", "host:", "host:99999", "http://host:1", "a:1/b", "u@a:1"] {
+            assert!(Entry::new(address, true).is_none(), "{address}");
+        }
+    }
+
+    #[test]
+    fn a_removed_member_is_forgotten_unless_the_application_named_it() {
+        let mut directory = Directory::new(vec!["given:1".into()], true).unwrap();
+        for advertised in ["old:1", "new:1"] {
+            let addresses = [("n2".into(), advertised.into())].into();
+            directory
+                .answered("given:1", &Location { serving: true, addresses, ..Default::default() });
+        }
+        assert_eq!(directory.addresses().collect::<Vec<_>>(), ["given:1", "new:1"]);
+    }
+}

@@ -1,0 +1,120 @@
+//! Receiving. One task per consumer fills an inbox from the cluster, and carries the
+//! application's acks back.
+
+mod cursor;
+mod delivery;
+mod driver;
+mod inbox;
+mod options;
+mod settlements;
+
+use std::{fmt, sync::Arc, task::Poll};
+
+pub use delivery::Delivery;
+pub use options::{ConsumerBuilder, Start, Subscription};
+use parking_lot::Mutex;
+pub use settlements::Settlement;
+use tokio::{sync::Notify, task::JoinHandle};
+
+use self::inbox::Inbox;
+use crate::Error;
+
+/// Receives messages from a queue or from a subscription to a topic.
+///
+/// It follows the cluster through a failover with nothing redelivered. After a longer outage the
+/// cluster takes its unsettled messages back: they come again, marked as redelivered, and acks of
+/// the earlier deliveries fail. Dropping the consumer closes it in the background.
+pub struct Consumer {
+    shared: Arc<Shared>,
+    driver: JoinHandle<()>,
+}
+
+struct Shared {
+    inbox: Mutex<Inbox>,
+    /// Wakes the driver.
+    work: Notify,
+    /// Wakes a receive.
+    arrived: Notify,
+}
+
+impl Shared {
+    /// Changes the inbox, and wakes the driver if that gave it something to send.
+    fn change<T>(&self, change: impl FnOnce(&mut Inbox) -> T) -> T {
+        let mut inbox = self.inbox.lock();
+        let was_due = inbox.settlements.is_due();
+        let result = change(&mut inbox);
+        let wake = !was_due && inbox.settlements.is_due();
+        drop(inbox);
+        if wake {
+            self.work.notify_one();
+        }
+        result
+    }
+}
+
+impl Consumer {
+    /// Waits for the next message, or gives `None` once the [limit](ConsumerBuilder::limit) is
+    /// reached. Safe to cancel.
+    ///
+    /// The consumer carries on after [`Error::Missed`]. Any other error is its end.
+    pub async fn receive(&mut self) -> Result<Option<Delivery>, Error> {
+        loop {
+            if let Poll::Ready(next) = self.poll() {
+                return next;
+            }
+            self.shared.arrived.notified().await;
+        }
+    }
+
+    /// Like [`Consumer::receive`], but also gives `None` if no message has arrived yet.
+    pub fn try_receive(&mut self) -> Result<Option<Delivery>, Error> {
+        match self.poll() {
+            Poll::Ready(next) => next,
+            Poll::Pending => Ok(None),
+        }
+    }
+
+    fn poll(&self) -> Poll<Result<Option<Delivery>, Error>> {
+        let delivery = |arrival| Delivery { arrival, shared: self.shared.clone() };
+        self.shared.change(Inbox::take).map_ok(|next| next.map(delivery))
+    }
+
+    /// Waits for the outcome of every ack and nack so far, and gives the first failure since the
+    /// last flush.
+    pub async fn flush(&self) -> Result<(), Error> {
+        let newest = self.shared.inbox.lock().settlements.newest();
+        if let Some(newest) = newest {
+            // A failure is also recorded below, where an earlier one may precede it.
+            let _ = newest.await;
+        }
+        self.take_failure()
+    }
+
+    /// Flushes and detaches. Messages that were never received return as if they had not been
+    /// delivered; those received but not settled return marked as redelivered.
+    pub async fn close(mut self) -> Result<(), Error> {
+        self.stop();
+        (&mut self.driver).await.map_err(|_| Error::shut_down())?;
+        self.take_failure()
+    }
+
+    fn take_failure(&self) -> Result<(), Error> {
+        self.shared.inbox.lock().settlements.first_failure.take().map_or(Ok(()), Err)
+    }
+
+    fn stop(&self) {
+        self.shared.change(Inbox::close);
+    }
+}
+
+impl Drop for Consumer {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+impl fmt::Debug for Consumer {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Consumer").finish_non_exhaustive()
+    }
+}
