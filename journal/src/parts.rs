@@ -7,6 +7,8 @@
 //!
 //! Numbers are little-endian. The table comes last so that parts can be written as they arrive.
 
+use std::ops::Range;
+
 use bytes::{BufMut, Bytes, BytesMut};
 
 const ROW_BYTES: usize = 12;
@@ -37,6 +39,17 @@ struct Row {
     checksum: u32,
 }
 
+/// The table on its own, so that a part can be read from disk without the others.
+#[derive(Clone, Copy)]
+pub(crate) struct Table<'a>(&'a [[u8; ROW_BYTES]]);
+
+/// Where a part lies in the encoding.
+pub(crate) struct Span {
+    pub position: u32,
+    pub bytes: Range<usize>,
+    checksum: u32,
+}
+
 impl Parts {
     /// Checks the table. The parts themselves are checked as they are read.
     pub fn decode(encoded: Bytes) -> Result<Self, PartsError> {
@@ -44,13 +57,8 @@ impl Parts {
             encoded.split_last_chunk::<COUNT_BYTES>().ok_or(PartsError::Malformed)?;
         let table_bytes = (u32::from_le_bytes(*count) as usize).saturating_mul(ROW_BYTES);
         let table_start = rest.len().checked_sub(table_bytes).ok_or(PartsError::Malformed)?;
-        let parts = Self { encoded, table_start };
-        let rows = || parts.table().iter().map(Row::decode);
-        let ordered = rows().is_sorted_by(|before, after| {
-            before.position < after.position && before.end <= after.end
-        });
-        let end = rows().next_back().map_or(0, |row| row.end as usize);
-        if ordered && end == table_start { Ok(parts) } else { Err(PartsError::Malformed) }
+        Table::decode(&encoded[table_start..], table_start)?;
+        Ok(Self { encoded, table_start })
     }
 
     /// The whole encoding.
@@ -65,46 +73,67 @@ impl Parts {
 
     /// The position and length of each part, in rising order.
     pub fn lengths(&self) -> impl Iterator<Item = (u32, usize)> {
-        self.table().iter().map(Row::decode).scan(0, |start, row| {
-            Some((row.position, (row.end - std::mem::replace(start, row.end)) as usize))
-        })
+        self.table().spans().map(|span| (span.position, span.bytes.len()))
     }
 
     /// The part at a position, checked against its checksum; `None` if there is none.
     pub fn get(&self, position: u32) -> Result<Option<Bytes>, PartsError> {
-        let table = self.table();
-        let at = match table.get(position as usize) {
-            Some(row) if Row::decode(row).position == position => Some(position as usize),
-            _ => table.binary_search_by_key(&position, |row| Row::decode(row).position).ok(),
-        };
-        at.map(|at| self.checked(at).map(|range| self.encoded.slice(range))).transpose()
+        let Some(span) = self.table().find(position) else { return Ok(None) };
+        let part = self.encoded.slice(span.bytes.clone());
+        span.check(&part).map(|()| Some(part))
     }
 
     /// Checks every part against its checksum.
     pub fn verify(&self) -> Result<(), PartsError> {
-        (0..self.table().len()).try_for_each(|at| self.checked(at).map(drop))
+        self.table().spans().try_for_each(|span| span.check(&self.encoded[span.bytes.clone()]))
     }
 
-    fn checked(&self, at: usize) -> Result<std::ops::Range<usize>, PartsError> {
-        let table = self.table();
-        let row = Row::decode(&table[at]);
-        let range = at.checked_sub(1).map_or(0, |before| Row::decode(&table[before]).end as usize)
-            ..row.end as usize;
-        if crc32fast::hash(&self.encoded[range.clone()]) == row.checksum {
-            Ok(range)
-        } else {
-            Err(PartsError::Damaged(row.position))
-        }
-    }
-
-    fn table(&self) -> &[[u8; ROW_BYTES]] {
-        self.trailer().as_chunks().0
+    fn table(&self) -> Table<'_> {
+        Table(self.trailer().as_chunks().0)
     }
 }
 
 impl std::fmt::Debug for Parts {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(formatter, "{} parts in {} bytes", self.table().len(), self.encoded.len())
+        write!(formatter, "{} parts in {} bytes", self.table().0.len(), self.encoded.len())
+    }
+}
+
+impl<'a> Table<'a> {
+    /// Checks that the trailer describes exactly the `body_bytes` before it.
+    pub fn decode(trailer: &'a [u8], body_bytes: usize) -> Result<Self, PartsError> {
+        let table = Self(trailer.as_chunks().0);
+        let rows = || table.0.iter().map(Row::decode);
+        let ordered = rows().is_sorted_by(|before, after| {
+            before.position < after.position && before.end <= after.end
+        });
+        let end = rows().next_back().map_or(0, |row| row.end as usize);
+        if ordered && end == body_bytes { Ok(table) } else { Err(PartsError::Malformed) }
+    }
+
+    pub fn find(self, position: u32) -> Option<Span> {
+        let at = match self.0.get(position as usize) {
+            Some(row) if Row::decode(row).position == position => position as usize,
+            _ => self.0.binary_search_by_key(&position, |row| Row::decode(row).position).ok()?,
+        };
+        Some(self.span(at))
+    }
+
+    fn spans(self) -> impl Iterator<Item = Span> {
+        (0..self.0.len()).map(move |at| self.span(at))
+    }
+
+    fn span(self, at: usize) -> Span {
+        let Row { position, end, checksum } = Row::decode(&self.0[at]);
+        let start = at.checked_sub(1).map_or(0, |before| Row::decode(&self.0[before]).end);
+        Span { position, bytes: start as usize..end as usize, checksum }
+    }
+}
+
+impl Span {
+    pub fn check(&self, part: &[u8]) -> Result<(), PartsError> {
+        let intact = crc32fast::hash(part) == self.checksum;
+        if intact { Ok(()) } else { Err(PartsError::Damaged(self.position)) }
     }
 }
 

@@ -1,0 +1,54 @@
+//! What can go wrong. Damage is not among it: reads report that as [`Found`](crate::Found).
+
+use std::{io, path::PathBuf, sync::Arc};
+
+/// A failed operation on the journal or a register.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Error {
+    /// A system call failed. The journal is intact and still usable.
+    #[error("cannot {action} {}: {cause}", path.display())]
+    Disk { action: &'static str, path: PathBuf, cause: Arc<io::Error> },
+    /// A write or sync failed, so what is on disk is unknown until the journal is opened again.
+    #[error("the journal has stopped: {0}")]
+    Poisoned(Arc<Error>),
+    /// The journal was closed.
+    #[error("the journal is closed")]
+    Closed,
+    /// A file is in a format that this version does not know.
+    #[error(
+        "{} has format {version}, and this version reads format {}: run a newer Holdfast",
+        path.display(),
+        crate::preamble::VERSION
+    )]
+    NewerFormat { path: PathBuf, version: u32 },
+    /// A record does not follow the one before it.
+    #[error("record {index} is out of order: expected {expected}")]
+    OutOfOrder { index: u64, expected: u64 },
+    /// An index is outside what the operation may touch.
+    #[error("record {index} is {reason}")]
+    OutOfRange { index: u64, reason: &'static str },
+    /// A record that was handed in cannot be stored.
+    #[error("record {index} {reason}")]
+    Unfit { index: u64, reason: &'static str },
+    /// A [`Pin`](crate::Pin) holds the rewrite back.
+    #[error("the segments are pinned")]
+    Pinned,
+    /// The segments were replaced while they were being rewritten.
+    #[error("the segments changed during their rewrite")]
+    Changed,
+    /// Another [`Staging`](crate::Staging) is open.
+    #[error("another catch-up is being staged")]
+    StagingInUse,
+}
+
+impl Error {
+    /// Whether the cause is a full disk or quota.
+    pub fn is_disk_full(&self) -> bool {
+        use io::ErrorKind::{QuotaExceeded, StorageFull};
+        match self {
+            Self::Disk { cause, .. } => matches!(cause.kind(), StorageFull | QuotaExceeded),
+            Self::Poisoned(cause) => cause.is_disk_full(),
+            _ => false,
+        }
+    }
+}

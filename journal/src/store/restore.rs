@@ -1,0 +1,118 @@
+//! Mends the journal with records or parts from elsewhere. A segment is never patched in place: it
+//! is copied with the new content merged in, so that a crash cannot add to the damage.
+
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
+
+use super::{Store, change::Plan};
+use crate::{
+    Error, Found, PartsBuilder, Record,
+    disk::Access,
+    segment::{Draft, Kind, Scanner, Segment, Stored},
+};
+
+impl Store {
+    /// `whole` says whether the records have all their parts, or only some.
+    pub fn restore(&self, records: Vec<Record>, whole: bool) -> Result<(), Error> {
+        let mut given = BTreeMap::new();
+        for record in records {
+            record.verify()?;
+            let earlier = given.remove(&record.index);
+            given.insert(record.index, merge(earlier, Stored { record, whole }));
+        }
+        let Some(last) = given.keys().next_back().copied() else { return Ok(()) };
+
+        let _shape = self.shape.lock();
+        let sealed = |index| self.segments.lock().sealed.range(index + 1..).next().is_some();
+        if last == u64::MAX || !sealed(last) {
+            let mut active = self.pause()?;
+            if active.as_ref().is_some_and(|active| active.segment.id.start <= last) {
+                self.end_segment(&mut active);
+            }
+        }
+        let extent = self.tail.lock().extent;
+        let held = |index: &u64| {
+            *index < extent.unpurged() || (extent.start..extent.synced).contains(index)
+        };
+        if let Some(&index) = given.keys().find(|index| !held(index)) {
+            return Err(Error::OutOfRange { index, reason: "outside the journal" });
+        }
+
+        while let Some(&first) = given.keys().next() {
+            let (source, end) = self.target(first);
+            let later = given.split_off(&end);
+            let here = std::mem::replace(&mut given, later);
+            let drafts = Vec::from_iter(self.copy(source.as_deref(), 0..end, here)?);
+            let plan = Plan { remove: Vec::from_iter(source), drafts, ..Plan::default() };
+            self.change(plan, |_| (), |tail| tail.forget_below(end.min(last + 1)))?;
+        }
+        Ok(())
+    }
+
+    /// The segment that covers an index, or else none, with the end of that segment or gap.
+    fn target(&self, index: u64) -> (Option<Arc<Segment>>, u64) {
+        let segments = self.segments.lock();
+        let covering = segments.covering(index);
+        let next = segments.sealed.range(index..).next().map_or(u64::MAX, |(start, _)| *start);
+        let end = covering.as_ref().map_or(next, |segment| segment.indexes().end);
+        (covering, end)
+    }
+
+    /// A finished draft of what is intact within `indexes` in the source, merged with `given`.
+    /// The caller holds `shape`.
+    pub(super) fn copy(
+        &self,
+        source: Option<&Segment>,
+        indexes: Range<u64>,
+        mut given: BTreeMap<u64, Stored>,
+    ) -> Result<Option<Draft>, Error> {
+        let unpurged = self.tail.lock().extent.unpurged();
+        let mut draft = None;
+        let mut push =
+            |Stored { record, whole }| Draft::push(&mut draft, &self.folder, record, whole);
+        if let Some(source) = source
+            && let Some(file) = self.folder.find(&source.id.name(Kind::Segment), Access::Read)?
+        {
+            let size = file.size()?.min(source.bytes());
+            let mut scanner = Scanner::new(&file, source.id, indexes.end, size);
+            while let Some(seen) = scanner.next().transpose()? {
+                let index = seen.frame.index;
+                while let Some(entry) = given.first_entry().filter(|entry| *entry.key() < index) {
+                    push(entry.remove())?;
+                }
+                let own =
+                    if indexes.contains(&index) { scanner.load(&seen)? } else { Found::Missing };
+                match (own.here(), given.remove(&index)) {
+                    // The journal has been truncated and appended to since the caller looked.
+                    (_, Some(new))
+                        if new.whole
+                            && seen.frame.whole
+                            && index >= unpurged
+                            && new.record.label != seen.frame.label =>
+                    {
+                        return Err(Error::Unfit {
+                            index,
+                            reason: "is not the one in the journal",
+                        });
+                    }
+                    (own, Some(new)) => push(merge(own, new))?,
+                    // Its damaged parts go along, to be found and mended in their turn.
+                    (Some(own), None) => push(own)?,
+                    (None, None) => {}
+                }
+            }
+        }
+        given.into_values().try_for_each(push)?;
+        draft.map(Draft::finish).transpose()
+    }
+}
+
+/// The intact parts of both, with those of `new` preferred.
+fn merge(old: Option<Stored>, new: Stored) -> Stored {
+    let Some(old) = old.filter(|_| !new.whole) else { return new };
+    let parts: BTreeMap<_, _> =
+        old.record.intact_parts().chain(new.record.intact_parts()).collect();
+    let whole = old.whole && old.record.parts.lengths().map(|it| it.0).eq(parts.keys().copied());
+    let mut builder = PartsBuilder::default();
+    parts.iter().for_each(|(position, part)| builder.push(*position, part));
+    Stored { record: Record { parts: builder.finish(), ..old.record }, whole }
+}
