@@ -1,6 +1,10 @@
 export PATH := $(PATH):$(HOME)/.cargo/bin
 
-.PHONY: build run test lint setup-test
+# Cluster tests mostly wait, on elections and timers, so several can share a core.
+TEST_THREADS ?= $(shell echo $$((2 * $$(nproc))))
+DURATION ?= 20m
+
+.PHONY: build run up down setup-test lint test chaos
 
 build:
 	deploy/setup.sh
@@ -8,6 +12,14 @@ build:
 
 run: build
 	target/release/holdfast dev
+
+up: build
+	deploy/image.sh
+	deploy/compose.sh up --detach
+	target/release/holdfast cluster health --wait 60s --servers 127.0.0.1:7400,127.0.0.1:7410,127.0.0.1:7420
+
+down:
+	deploy/compose.sh down
 
 setup-test:
 	deploy/setup.sh test
@@ -18,5 +30,10 @@ lint: setup-test
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 
 test: lint
-	cargo build --locked --workspace
-	cargo test --locked --workspace
+	cargo build --locked --workspace --all-targets
+	cargo test --locked --workspace --no-fail-fast -- --test-threads $(TEST_THREADS)
+
+# make chaos SEED=7 DURATION=5m
+chaos: setup-test
+	cargo build --locked --release --package holdfast --package holdfast-cluster-tests
+	target/release/chaos --duration '$(DURATION)' $(if $(SEED),--seed '$(SEED)')
