@@ -9,9 +9,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Cli, Disk, Node, Scratch, binary, network::Network, wait_for};
-
-const LOG_LINES_SHOWN: usize = 40;
+use super::{Cli, Disk, Node, Scratch, network::Network, show_logs, wait_for};
 
 /// What kind of cluster to make.
 pub struct Options {
@@ -219,6 +217,13 @@ impl Cluster {
         self.leader_among(&[node]);
     }
 
+    /// How many messages a `queue` or `topic` holds.
+    #[track_caller]
+    pub fn held(&self, kind: &str, name: &str) -> u64 {
+        let shown = self.cli(&format!("{kind} show {name}")).json();
+        shown["messages"].as_u64().expect("no count of messages")
+    }
+
     /// Waits until `cluster health` passes.
     #[track_caller]
     pub fn wait_until_healthy(&self) {
@@ -249,35 +254,15 @@ impl Cluster {
             fs::create_dir_all(&node.folder).and_then(|()| fs::write(node.config(), text));
         written.expect("cannot write a config");
     }
-
-    fn show_logs(&self) {
-        let test = thread::current().name().unwrap_or("test").replace("::", ".");
-        let kept = binary().with_file_name("failed-tests").join(test);
-        for node in &self.nodes {
-            let log = node.log();
-            let lines: Vec<_> = log.lines().collect();
-            let state = if node.is_running() { "running" } else { "not running" };
-            eprintln!("--- {} ({state})", node.name);
-            eprintln!("{}", lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n"));
-            let path = kept.join(&node.name).with_extension("log");
-            if let Err(cause) = fs::create_dir_all(&kept).and_then(|()| fs::write(path, &log)) {
-                eprintln!("--- cannot keep this log: {cause}");
-            }
-        }
-        eprintln!("--- whole logs are in {}", kept.display());
-    }
 }
 
 impl Drop for Cluster {
     fn drop(&mut self) {
-        if thread::panicking() {
-            self.show_logs();
-        }
         // A panic in a node fails the test even if the cluster carried on without that node.
         let panicked = self.nodes.iter().find(|node| node.log().contains("panicked at"));
-        if let Some(node) = panicked.filter(|_| !thread::panicking()) {
-            self.show_logs();
-            panic!("{} panicked", node.name);
+        if thread::panicking() || panicked.is_some() {
+            show_logs(self.nodes.iter().map(|node| (node.name.as_str(), node.log())));
         }
+        assert!(thread::panicking() || panicked.is_none(), "{panicked:?} panicked");
     }
 }

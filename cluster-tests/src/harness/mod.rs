@@ -7,8 +7,10 @@
 mod binary;
 mod cli;
 mod cluster;
+pub mod damage;
 mod disk;
 pub mod firewall;
+mod logs;
 mod network;
 mod node;
 pub mod prerequisites;
@@ -19,6 +21,7 @@ pub use binary::binary;
 pub use cli::{Cli, Finished, Running};
 pub use cluster::{Cluster, Loopback, Options};
 pub use disk::Disk;
+pub use logs::show_logs;
 pub use node::Node;
 pub use process::{Process, Scratch, Undo, run};
 pub use wait::{PATIENCE, wait_for, wait_until};

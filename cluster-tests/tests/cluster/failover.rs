@@ -16,10 +16,6 @@ fn words(count: usize) -> Vec<String> {
     words
 }
 
-fn held(cluster: &Cluster, kind: &str, name: &str) -> u64 {
-    cluster.cli(&format!("{kind} show {name}")).json()["messages"].as_u64().unwrap()
-}
-
 /// Pipes the words into `send`, and causes the fault while it has many of them in flight.
 fn journaled_lines_survive(kind: &str, fault: impl FnOnce(&Cluster)) {
     let cluster = Cluster::start();
@@ -29,7 +25,7 @@ fn journaled_lines_survive(kind: &str, fault: impl FnOnce(&Cluster)) {
     let mut send = cluster.cli("send words --json --timeout 80s").spawn();
     let (early, late) = words.split_at(LINES / 2);
     send.write(early[..LINES / 4].concat());
-    wait_until("the first lines to be stored", || held(&cluster, kind, "words") > 0);
+    wait_until("the first lines to be stored", || cluster.held(kind, "words") > 0);
     // A pipe holds little, so `send` is busy with these when the write returns.
     send.write(early[LINES / 4..].concat());
     fault(&cluster);
@@ -37,7 +33,7 @@ fn journaled_lines_survive(kind: &str, fault: impl FnOnce(&Cluster)) {
     assert_eq!(send.finish().json()["confirmed"], LINES);
 
     for name in ["words", "JOURNAL_words"] {
-        assert_eq!(held(&cluster, kind, name), LINES as u64, "{name}");
+        assert_eq!(cluster.held(kind, name), LINES as u64, "{name}");
         let from = if kind == "topic" { "--from earliest" } else { "" };
         let received = cluster.cli(&format!("receive {name} --count {LINES} {from}")).ok();
         let received: Vec<_> = received.split_inclusive('\n').collect();
@@ -87,7 +83,7 @@ fn a_consumer_loses_nothing_in_a_failover_and_repeats_are_marked() {
     wait_until("the consumer to be under way", || receive.stdout().lines().count() > 1000);
     leader.kill();
     cluster.cli("send words").stdin(late.concat()).ok();
-    wait_until("the queue to drain", || held(&cluster, "queue", "words") == 0);
+    wait_until("the queue to drain", || cluster.held("queue", "words") == 0);
     assert!(receive.is_running(), "{}", receive.stderr());
 
     let mut seen = HashMap::new();
@@ -117,12 +113,12 @@ fn retention_that_ran_while_a_node_was_down_is_the_same_on_every_node() {
 
     cluster.cli("topic edit aged --retention 1s").ok();
     cluster.cli("topic edit sized --retention-bytes 500000").ok();
-    wait_until("retention by age", || held(&cluster, "topic", "aged") == 0);
+    wait_until("retention by age", || cluster.held("topic", "aged") == 0);
     cluster.cli("topic edit aged --retention 1h").ok();
     for topic in ["aged", "sized"] {
         cluster.cli("send").arg(topic).stdin(&lines).ok();
     }
-    wait_until("retention by bytes", || held(&cluster, "topic", "sized") <= 500);
+    wait_until("retention by bytes", || cluster.held("topic", "sized") <= 500);
 
     absent.start();
     cluster.verify();

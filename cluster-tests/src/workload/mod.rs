@@ -1,0 +1,243 @@
+//! A light, varied load that records its history. A test starts it, causes faults, and has
+//! [`Workload::finish`] judge the result. Its calls block, so it is not for async tests.
+
+mod body;
+mod flows;
+mod receive;
+mod send;
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::{Arc, atomic::AtomicU32},
+    time::Duration,
+};
+
+use holdfast_client::{Client, Error, Kind, SettingsChange};
+use parking_lot::Mutex;
+use tokio::runtime::Runtime;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::{
+    checker,
+    harness::{PATIENCE, wait_until},
+    history::{Event, Outcome},
+};
+use flows::{FLOWS, Flow};
+
+/// Producers and consumers at work on a cluster. Dropping it stops them.
+pub struct Workload {
+    runtime: Runtime,
+    shared: Arc<Shared>,
+    senders: TaskTracker,
+}
+
+struct Shared {
+    client: Client,
+    servers: Vec<String>,
+    history: Mutex<Vec<Event>>,
+    /// Events that can be judged on their own, so that a long run ends at its first failure.
+    verdicts: Mutex<Vec<Event>>,
+    producers: AtomicU32,
+    senders_stop: CancellationToken,
+}
+
+impl Shared {
+    fn record(&self, event: Event) {
+        self.history.lock().push(event);
+    }
+
+    fn record_verdict(&self, event: Event) {
+        self.verdicts.lock().push(event);
+    }
+
+    fn refuse_failures(&self) {
+        judge(&self.verdicts.lock());
+    }
+
+    fn report(&self, task: &str, result: Result<(), Error>) {
+        if let Err(error) = result {
+            self.record_verdict(Event::Failed(format!("{task}: {error}")));
+        }
+    }
+}
+
+async fn dawdle(longest_ms: u64) {
+    tokio::time::sleep(Duration::from_millis(fastrand::u64(..longest_ms))).await;
+}
+
+fn change(settings: &[(&str, &str)]) -> SettingsChange {
+    settings.iter().fold(SettingsChange::new(), |change, (name, value)| change.set(*name, *value))
+}
+
+impl Workload {
+    /// Creates the destinations, and returns once messages flow.
+    #[track_caller]
+    pub fn start(servers: &[String]) -> Self {
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+        let runtime = runtime.expect("cannot start a runtime");
+        let client = runtime.block_on(Client::builder(servers).timeout(PATIENCE).connect());
+        let shared = Arc::new(Shared {
+            client: client.expect("the workload cannot connect"),
+            servers: servers.into(),
+            history: Mutex::default(),
+            verdicts: Mutex::default(),
+            producers: AtomicU32::default(),
+            senders_stop: CancellationToken::new(),
+        });
+        let workload = Self { runtime, shared, senders: TaskTracker::new() };
+        for flow in FLOWS {
+            workload.call(flow.name, workload.start_flow(flow));
+        }
+        workload.wait_for_progress();
+        workload
+    }
+
+    async fn start_flow(&self, flow: &'static Flow) -> Result<(), Error> {
+        let admin = self.shared.client.admin();
+        admin.create(flow.kind, flow.name, change(flow.settings)).await?;
+        if let Some(journal) = flow.readers.iter().find(|reader| reader.journal) {
+            send::switch_journaling(&self.shared, flow, true).await?;
+            if flow.kind == Kind::Topic {
+                admin.edit(flow.kind, &journal.destination(), change(flows::RETENTION)).await?;
+            }
+            let shared = self.shared.clone();
+            self.senders.spawn(async move {
+                shared.report("switching journaling", send::keep_switching(&shared, flow).await);
+            });
+        }
+        if !flow.held_back {
+            self.start_readers(flow).await?;
+        }
+        for &sender in flow.senders {
+            let shared = self.shared.clone();
+            self.senders.spawn(async move {
+                shared.report(flow.name, send::run(&shared, flow, sender).await);
+            });
+        }
+        Ok(())
+    }
+
+    async fn start_readers(&self, flow: &'static Flow) -> Result<(), Error> {
+        for reader in flow.readers {
+            for _ in 0..if reader.ordered { 1 } else { 2 } {
+                let consumer = receive::attach(&self.shared, flow.kind, reader).await?;
+                let shared = self.shared.clone();
+                tokio::spawn(async move {
+                    shared.report(reader.name, receive::run(&shared, reader, consumer).await);
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits until each running reader of a source has had an ack confirmed for a message that was
+    /// sent after this call.
+    #[track_caller]
+    pub fn wait_for_progress(&self) {
+        let running = FLOWS.iter().filter(|flow| !flow.held_back).flat_map(|flow| flow.readers);
+        let mut idle: HashSet<_> = running.filter(|reader| !reader.journal).collect();
+        let (mut read, mut fresh) = (self.shared.history.lock().len(), HashSet::new());
+        wait_until("messages to be sent, delivered and acked", || {
+            let history = self.shared.history.lock();
+            for event in &history[std::mem::replace(&mut read, history.len())..] {
+                match event {
+                    Event::Offered(label, _) => _ = fresh.insert(*label),
+                    Event::Acked(acked) if fresh.contains(&acked.label) => {
+                        idle.remove(acked.reader);
+                    }
+                    _ => {}
+                }
+            }
+            self.shared.refuse_failures();
+            idle.is_empty()
+        });
+    }
+
+    /// Runs `cluster verify`, in which every member must take part and agree.
+    #[track_caller]
+    pub fn compare_replicas(&self) {
+        let verification = self.call("verify", self.shared.client.cluster().verify());
+        let absent = verification.absent.iter().map(|(node, why)| format!("{node}: {why}"));
+        let differences = verification.differences.iter().map(|found| format!("{found:?}"));
+        self.shared.record_verdict(Event::Compared(differences.chain(absent).collect()));
+        self.shared.refuse_failures();
+    }
+
+    /// Stops sending, reads everything that is left and checks the history. Every member must be
+    /// on its way back to health. Panics on a violation, and otherwise returns the totals.
+    #[track_caller]
+    pub fn finish(self) -> String {
+        self.wait_for_progress();
+        self.shared.senders_stop.cancel();
+        self.senders.close();
+        self.runtime.block_on(self.senders.wait());
+        wait_until("the cluster to be healthy", || {
+            self.call("status", self.shared.client.cluster().status()).problems.is_empty()
+        });
+        self.compare_replicas();
+        FLOWS.iter().for_each(|flow| self.drain(flow));
+        self.compare_replicas();
+
+        let history = std::mem::take(&mut *self.shared.history.lock());
+        judge(&history);
+        totals(&history)
+    }
+
+    fn drain(&self, flow: &'static Flow) {
+        let admin = self.shared.client.admin();
+        // Refuses whatever a hasty sender abandoned on its way, so that the history is complete.
+        self.call("edit", admin.edit(flow.kind, flow.name, change(&[("max-message-size", "1")])));
+        if flow.held_back {
+            self.call(flow.name, self.start_readers(flow));
+        }
+        for reader in flow.readers {
+            // A topic empties too, since retention follows its slowest subscription.
+            wait_until(&format!("{} to be drained", reader.name), || {
+                self.shared.refuse_failures();
+                self.call("show", admin.show(flow.kind, &reader.destination())).messages == 0
+            });
+        }
+    }
+
+    #[track_caller]
+    fn call<T>(&self, what: &str, call: impl Future<Output = Result<T, Error>>) -> T {
+        self.runtime.block_on(call).unwrap_or_else(|error| panic!("{what}: {error}"))
+    }
+}
+
+fn judge(history: &[Event]) {
+    let readers: Vec<_> = FLOWS.iter().flat_map(|flow| flow.readers).collect();
+    let mut by_kind = BTreeMap::<_, Vec<_>>::new();
+    for violation in checker::check(&readers, history) {
+        by_kind.entry(violation.kind).or_default().push(violation);
+    }
+    for (kind, violations) in &by_kind {
+        eprintln!("{} of {kind:?}, beginning with:", violations.len());
+        violations.iter().take(5).for_each(|violation| eprintln!("  {}", violation.detail));
+    }
+    assert!(by_kind.is_empty(), "the history breaks guarantees: {:?}", by_kind.keys());
+}
+
+fn totals(history: &[Event]) -> String {
+    let (mut confirmed, mut refused, mut unknown) = (HashSet::new(), 0, 0);
+    let (mut delivered, mut redelivered, mut switches) = (0, 0, 0);
+    for event in history {
+        match event {
+            Event::Answered(label, Outcome::Confirmed(_)) => _ = confirmed.insert(label),
+            Event::Answered(_, Outcome::Refused) => refused += 1,
+            Event::Answered(_, Outcome::Unknown) => unknown += 1,
+            Event::Delivered(delivery) => {
+                delivered += 1;
+                redelivered += u64::from(delivery.count > 1);
+            }
+            Event::Switched(..) => switches += 1,
+            _ => {}
+        }
+    }
+    format!(
+        "{} messages confirmed ({refused} sends refused, {unknown} in doubt), {delivered} \
+         deliveries ({redelivered} marked redelivered), {switches} switches of journaling",
+        confirmed.len()
+    )
+}
