@@ -6,11 +6,8 @@
 use holdfast_client::{Client, Error, Kind, Message, SettingsChange, Start, Subscription};
 
 #[tokio::main]
-pub async fn main() -> Result<(), Error> {
-    run(&std::env::var("HOLDFAST_SERVERS").unwrap_or("127.0.0.1:7400".into())).await
-}
-
-pub async fn run(servers: &str) -> Result<(), Error> {
+async fn main() -> Result<(), Error> {
+    let servers = std::env::var("HOLDFAST_SERVERS").unwrap_or("127.0.0.1:7400".into());
     let client = Client::connect([servers]).await?;
     let settings = SettingsChange::new().set("journaling", "on").set("retention", "1h");
     client.admin().set_policy("prices.*", settings).await?;

@@ -5,11 +5,8 @@
 use holdfast_client::{Client, Error, Message};
 
 #[tokio::main]
-pub async fn main() -> Result<(), Error> {
-    run(&std::env::var("HOLDFAST_SERVERS").unwrap_or("127.0.0.1:7400".into())).await
-}
-
-pub async fn run(servers: &str) -> Result<(), Error> {
+async fn main() -> Result<(), Error> {
+    let servers = std::env::var("HOLDFAST_SERVERS").unwrap_or("127.0.0.1:7400".into());
     let client = Client::connect([servers]).await?;
 
     // A send waits only for room, so these travel together. Closing waits for their confirmations.

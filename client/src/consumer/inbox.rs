@@ -167,6 +167,10 @@ impl Inbox {
         }
     }
 
+    pub fn barrier(&mut self) -> Option<Settlement> {
+        self.ended.is_none().then(|| self.settlements.barrier())
+    }
+
     /// Stops deliveries, and gives back what the application has not taken.
     pub fn close(&mut self) {
         if !self.closing && self.ended.is_none() {

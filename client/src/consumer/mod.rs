@@ -80,12 +80,11 @@ impl Consumer {
     }
 
     /// Waits for the outcome of every ack and nack so far, and gives the first failure since the
-    /// last flush.
+    /// last flush. It always takes a round trip, which brings every delivery made before it.
     pub async fn flush(&self) -> Result<(), Error> {
-        let newest = self.shared.inbox.lock().settlements.newest();
-        if let Some(newest) = newest {
-            // A failure is also recorded below, where an earlier one may precede it.
-            let _ = newest.await;
+        if let Some(barrier) = self.shared.change(Inbox::barrier) {
+            // A failure that matters is also recorded below, where an earlier one may precede it.
+            let _ = barrier.await;
         }
         self.take_failure()
     }

@@ -76,9 +76,9 @@ impl Settlements {
         self.sent.is_empty() && self.gathering.is_none()
     }
 
-    /// The outcome that will be known last.
-    pub fn newest(&self) -> Option<Settlement> {
-        self.gathering.as_ref().or(self.sent.back()).map(|group| group.outcome.clone())
+    /// Resolves after every settlement so far.
+    pub fn barrier(&mut self) -> Settlement {
+        self.gathering.get_or_insert_default().outcome.clone()
     }
 
     pub fn add(&mut self, tag: u64, verdict: Verdict) -> Settlement {

@@ -2,12 +2,17 @@
 
 mod catch_up;
 mod chaos;
+mod client;
 mod clocks;
+mod command_line;
 mod damage;
+mod dev;
 mod disks;
 mod failover;
+mod grpc;
 mod leadership;
 mod lines;
 mod membership;
 mod partitions;
 mod reclaim;
+mod subscriptions;

@@ -1,0 +1,123 @@
+//! `cluster member`, and the config files of nodes that the command line sets up.
+
+use std::net::{IpAddr, SocketAddr};
+
+use holdfast_client::Cluster;
+use serde_json::json;
+use toml::{Table, Value};
+
+use super::{fault::Fault, output::note, session::Session};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Admit a new node, and print its config
+    Add(Newcomer),
+    /// Remove a member for good
+    Remove { name: String },
+    /// Move a dead member's name to a new machine, and print its config
+    Replace(Newcomer),
+}
+
+#[derive(clap::Args)]
+pub struct Newcomer {
+    name: String,
+    /// HOST:PORT at which the other nodes will reach it
+    #[arg(value_name = "PEER-ADDRESS", value_parser = parse_address)]
+    address: Address,
+}
+
+#[derive(Clone)]
+pub struct Address {
+    pub host: String,
+    pub port: u16,
+}
+
+fn parse_address(text: &str) -> Result<Address, &'static str> {
+    match text.rsplit_once(':').map(|(host, port)| (host, port.parse())) {
+        Some((host, Ok(port @ 2..))) if !host.is_empty() && !host.contains(['/', ' ']) => {
+            Ok(Address { host: host.into(), port })
+        }
+        _ => Err("give HOST:PORT"),
+    }
+}
+
+impl std::fmt::Display for Address {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{}:{}", self.host, self.port)
+    }
+}
+
+impl Command {
+    pub async fn run(self, session: &Session) -> Result<(), Fault> {
+        let cluster = session.client()?.cluster();
+        match self {
+            Self::Add(newcomer) => {
+                cluster.add_member(&newcomer.name, &newcomer.address.to_string()).await?;
+                newcomer.welcome(session, &cluster).await
+            }
+            Self::Replace(newcomer) => {
+                session.confirm(&format!(
+                    "shut the present {} out of the cluster for good",
+                    newcomer.name
+                ))?;
+                cluster.replace_member(&newcomer.name, &newcomer.address.to_string()).await?;
+                newcomer.welcome(session, &cluster).await
+            }
+            Self::Remove { name } => {
+                session.confirm(&format!("remove {name} from the cluster for good"))?;
+                cluster.remove_member(&name).await?;
+                session
+                    .result(json!({ "removed": name }), format!("Removed {name} from the cluster."))
+            }
+        }
+    }
+}
+
+impl Newcomer {
+    async fn welcome(self, session: &Session, cluster: &Cluster) -> Result<(), Fault> {
+        let Self { name, address } = self;
+        let others = cluster.status().await?.nodes.into_iter().filter(|node| node.name != name);
+        let config =
+            node_config(&name, &address, others.map(|node| (node.name, node.peer_address)));
+        note(format!(
+            "Admitted {name}. Save this config as {name}.toml on its machine, and run \
+             `holdfast serve --config {name}.toml`.\nIt votes once it has caught up; \
+             `holdfast cluster health --wait 10m` waits for that.\n"
+        ));
+        session.result(json!({ "name": name, "config": config }), config.trim_end())
+    }
+}
+
+/// A whole config for the node at this peer address. Its API is on the port before.
+pub fn node_config(
+    name: &str,
+    peer: &Address,
+    peers: impl Iterator<Item = (String, String)>,
+) -> String {
+    let listeners = |host: &str| -> Value {
+        let at = |port| Value::from(format!("{host}:{port}"));
+        Table::from_iter([("api".into(), at(peer.port - 1)), ("peer".into(), at(peer.port))]).into()
+    };
+    let ip = peer.to_string().parse().ok().map(|address: SocketAddr| address.ip());
+    let loopback = ip.as_ref().map_or(peer.host == "localhost", IpAddr::is_loopback);
+    let mut sections = vec![format!(
+        "name = {}\ndata-dir = {}\n",
+        Value::from(name),
+        Value::from(format!("data/{name}"))
+    )];
+    let section = |key: &str, value: Value| Table::from_iter([(key.into(), value)]).to_string();
+    if !loopback {
+        sections[0] += "insecure = true  # whoever can reach these ports has full control\n";
+    }
+    if ip.is_some() {
+        sections.push(section("listen", listeners(&peer.host)));
+    } else {
+        sections.push(section("listen", listeners(if loopback { "127.0.0.1" } else { "0.0.0.0" })));
+        sections.push(section("advertise", listeners(&peer.host)));
+    }
+    sections.push(section(
+        "peers",
+        peers.map(|(name, address)| (name, address.into())).collect::<Table>().into(),
+    ));
+    sections.join("\n")
+}

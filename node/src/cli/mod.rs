@@ -1,0 +1,117 @@
+//! The command line. Results go to stdout and everything else to stderr; [`fault`] has the exit
+//! codes. Online commands use only the public client.
+
+mod bench;
+mod cluster;
+mod destination;
+mod dev;
+mod fault;
+mod interrupt;
+mod lines;
+mod member;
+mod message_json;
+mod output;
+mod policy;
+mod receive;
+mod send;
+mod session;
+mod setting_flags;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use clap::{Parser, Subcommand};
+
+use self::{fault::Fault, session::Session};
+
+#[derive(Parser)]
+#[command(name = "holdfast", version, about, max_term_width = 100)]
+#[command(after_help = "Start with `holdfast dev`, which runs a cluster on this machine.\n\n\
+    Exit codes: 0 done, 1 refused or failed, 2 usage, 3 cluster unreachable, 4 unhealthy or \
+    replicas differ, 5 outcome unknown.")]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    session: Session,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a cluster on this machine
+    Dev(dev::Options),
+    /// Run one node
+    Serve {
+        /// The node's config file
+        #[arg(long, value_name = "FILE")]
+        config: PathBuf,
+        /// Die with this parent process
+        #[arg(long, hide = true)]
+        parent: Option<i32>,
+    },
+    /// Send messages
+    Send(send::Options),
+    /// Receive messages
+    Receive(receive::Options),
+    /// Manage queues, which give each message to one consumer
+    #[command(subcommand)]
+    Queue(destination::Command<{ setting_flags::QUEUE }>),
+    /// Manage topics, which keep messages for every subscriber
+    #[command(subcommand)]
+    Topic(destination::TopicCommand),
+    /// Manage settings for all destinations that match a pattern
+    #[command(subcommand)]
+    Policy(policy::PolicyCommand),
+    /// Manage the cluster's default settings
+    #[command(subcommand)]
+    Settings(policy::DefaultsCommand),
+    /// Inspect the cluster and change its members
+    #[command(subcommand)]
+    Cluster(cluster::Command),
+    /// Measure throughput and latency
+    Bench(bench::Options),
+}
+
+/// Runs the command that the process was given.
+pub fn run() -> ExitCode {
+    let Arguments { command, session } = Arguments::parse();
+    let outcome = match command {
+        Command::Serve { config, parent } => match parent.map(dev::die_with) {
+            Some(Err(fault)) => Err(fault),
+            _ => return crate::serve::run(&config),
+        },
+        Command::Dev(options) => block_on(dev::run(&session, options)),
+        Command::Send(options) => block_on(send::run(&session, options)),
+        Command::Receive(options) => block_on(receive::run(&session, options)),
+        Command::Queue(command) => block_on(command.run(&session)),
+        Command::Topic(command) => block_on(command.run(&session)),
+        Command::Policy(command) => block_on(command.run(&session)),
+        Command::Settings(command) => block_on(command.run(&session)),
+        Command::Cluster(command) => block_on(command.run(&session)),
+        Command::Bench(options) => block_on(bench::run(&session, options)),
+    };
+    outcome.map_or_else(Fault::report, |()| ExitCode::SUCCESS)
+}
+
+/// The command has this thread to itself and may block on a pipe, while a worker keeps its
+/// connections alive.
+fn block_on(command: impl Future<Output = Result<(), Fault>>) -> Result<(), Fault> {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build()
+        .map_err(|cause| Fault::failed(format!("cannot start threads: {cause}")))?;
+    let outcome = runtime.block_on(command);
+    // A read of stdin cannot be cancelled, and must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn no_two_flags_of_a_command_clash() {
+        super::Arguments::command().debug_assert();
+    }
+}
