@@ -15,14 +15,16 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use crate::{
-    Bounds, Error, Found, Label, Options, Pin, Purged, Record, Recovery, Rewritten, SegmentInfo,
-    Staging,
+    Bounds, Error, Found, Label, Options, Outline, Pin, Purged, Record, Recovery, Rewritten,
+    Salvage, SegmentInfo, Staging,
     disk::Folder,
     store::{Source, Store},
+    tail::Tail,
 };
 
 /// How often the marker is moved up to the last synced record.
 const MARKER_INTERVAL: Duration = Duration::from_millis(250);
+const FULL_DISK_PAUSE: Duration = Duration::from_millis(50);
 
 /// An open journal. Clones share it, and the last one to be dropped closes it.
 ///
@@ -66,7 +68,8 @@ impl Journal {
     /// empty journal may be any. The caller bounds how much it leaves unsynced.
     ///
     /// `on_synced` is called once, in the order of the appends, when these and all earlier records
-    /// are on disk or never will be. It must not block or call a method that does.
+    /// are on disk or never will be. It must not block or call a method that does. On a full
+    /// disk the records wait for room, which shows in [`Self::stalled_for`].
     pub fn append(
         &self,
         records: Vec<Record>,
@@ -126,6 +129,23 @@ impl Journal {
         positions: &[u32],
     ) -> Result<Vec<Found<Bytes>>, Error> {
         self.store.read_parts(index, positions, Source::Files)
+    }
+
+    /// A record's label and the lengths of its parts, without reading the parts.
+    pub fn outline(&self, index: u64) -> Result<Found<Outline>, Error> {
+        self.store.outline(index)
+    }
+
+    /// Whatever is intact of a record on disk. `None` if not even its label is.
+    pub fn salvage(&self, index: u64) -> Result<Option<Salvage>, Error> {
+        self.store.salvage(index)
+    }
+
+    /// Looks for segment files that were removed or resized from outside, and returns the indexes
+    /// that they held, once. Their lost records then read as missing or damaged, until restored.
+    /// If the active segment is among them, appends go on in a new one.
+    pub fn check_files(&self) -> Result<Vec<Range<u64>>, Error> {
+        self.store.check_files()
     }
 
     /// Durably drops the records after `last`, or all with `None`, but none that is purged.
@@ -249,13 +269,26 @@ impl Drop for Threads {
 }
 
 fn write(store: &Store) {
+    let mut stalled = false;
     loop {
-        let idle = |tail: &mut crate::tail::Tail| !tail.has_work() && tail.stopped.is_none();
+        let idle = |tail: &mut Tail| !tail.has_work() && tail.stopped.is_none();
         store.appended.wait_while(&mut store.tail.lock(), idle);
-        if store.commit().is_err() {
-            // Fails the appends that were made while the last batch was being written.
-            let _ = store.commit();
-            return;
+        let Err(error) = store.commit() else {
+            stalled = false;
+            continue;
+        };
+        let tail = store.tail.lock();
+        // Appends that were made during the last batch still need to hear that it failed.
+        match (tail.stopped.is_some(), tail.has_work()) {
+            (true, false) => return,
+            (true, true) => {}
+            (false, _) => {
+                drop(tail);
+                if !std::mem::replace(&mut stalled, true) {
+                    tracing::warn!("{error}; appends wait until there is room");
+                }
+                thread::sleep(FULL_DISK_PAUSE);
+            }
         }
     }
 }

@@ -68,9 +68,7 @@ impl Extent {
     pub fn purge(&mut self, purged: Purged) {
         if self.purged.is_none_or(|old| old.index < purged.index) {
             let vacant = self.purged.is_none() && self.start == self.synced;
-            // A journal that began at a high index has no records just above a low purge point.
-            let floor = if vacant { 0 } else { self.start };
-            self.start = floor.max(purged.index + 1);
+            self.start = purged.index + 1;
             self.synced = if vacant { self.start } else { self.synced.max(self.start) };
             self.purged = Some(purged);
         }

@@ -28,7 +28,7 @@ pub use journal::Journal;
 pub use ledger::Bounds;
 pub use lock::{FolderLock, LockError};
 pub use parts::{Parts, PartsBuilder, PartsError};
-pub use record::{Found, Label, Purged, Record};
+pub use record::{Found, Label, Outline, Purged, Record, Salvage};
 pub use recovery::Recovery;
 pub use register::Register;
 pub use store::{Options, Pin, Rewritten, SegmentInfo, Staging};

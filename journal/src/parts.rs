@@ -73,7 +73,7 @@ impl Parts {
 
     /// The position and length of each part, in rising order.
     pub fn lengths(&self) -> impl Iterator<Item = (u32, usize)> {
-        self.table().spans().map(|span| (span.position, span.bytes.len()))
+        self.table().lengths()
     }
 
     /// The part at a position, checked against its checksum; `None` if there is none.
@@ -90,6 +90,15 @@ impl Parts {
 
     fn table(&self) -> Table<'_> {
         Table(self.trailer().as_chunks().0)
+    }
+}
+
+/// Positions must rise.
+impl<T: AsRef<[u8]>> FromIterator<(u32, T)> for Parts {
+    fn from_iter<I: IntoIterator<Item = (u32, T)>>(parts: I) -> Self {
+        let mut builder = PartsBuilder::default();
+        parts.into_iter().for_each(|(position, part)| builder.push(position, part.as_ref()));
+        builder.finish()
     }
 }
 
@@ -117,6 +126,10 @@ impl<'a> Table<'a> {
             _ => self.0.binary_search_by_key(&position, |row| Row::decode(row).position).ok()?,
         };
         Some(self.span(at))
+    }
+
+    pub fn lengths(self) -> impl Iterator<Item = (u32, usize)> {
+        self.spans().map(|span| (span.position, span.bytes.len()))
     }
 
     fn spans(self) -> impl Iterator<Item = Span> {

@@ -22,6 +22,25 @@ pub struct Purged {
     pub label: Label,
 }
 
+/// A record without its content.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Outline {
+    pub label: Label,
+    /// The position and length of each part that is stored, in rising order.
+    pub lengths: Vec<(u32, usize)>,
+}
+
+/// What is intact of a record.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Salvage {
+    /// The record with only its intact parts.
+    pub record: Record,
+    /// The positions of the others. `None` if the table of parts is lost, and all parts with it.
+    pub damaged: Option<Vec<u32>>,
+    /// The record was stored with all its parts, so none exists beyond the intact and the damaged.
+    pub whole: bool,
+}
+
 /// The outcome of a checksummed read.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Found<T> {
@@ -39,6 +58,17 @@ impl<T> Found<T> {
         match self {
             Self::Here(value) => Some(value),
             Self::Missing | Self::Damaged => None,
+        }
+    }
+
+    pub(crate) fn try_then<U>(
+        self,
+        next: impl FnOnce(T) -> Result<Found<U>, Error>,
+    ) -> Result<Found<U>, Error> {
+        match self {
+            Self::Here(value) => next(value),
+            Self::Missing => Ok(Found::Missing),
+            Self::Damaged => Ok(Found::Damaged),
         }
     }
 
@@ -62,6 +92,13 @@ impl Record {
     /// The parts that match their checksums.
     pub(crate) fn intact_parts(&self) -> impl Iterator<Item = (u32, Bytes)> {
         self.parts.lengths().filter_map(|(at, _)| Some((at, self.part(at).here()?)))
+    }
+
+    pub(crate) fn salvage(self, whole: bool) -> Salvage {
+        let positions = self.parts.lengths().map(|(position, _)| position);
+        let damaged: Vec<_> = positions.filter(|at| self.parts.get(*at).is_err()).collect();
+        let parts = if damaged.is_empty() { self.parts } else { self.intact_parts().collect() };
+        Salvage { record: Self { parts, ..self }, damaged: Some(damaged), whole }
     }
 
     /// Refuses a record from a peer that would carry its damage onto this disk.

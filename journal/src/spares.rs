@@ -43,14 +43,17 @@ impl Spares {
     /// Gives a spare file this name, or makes a new one. The name is not yet durable.
     pub fn take(&self, name: &str) -> Result<File, Error> {
         let spare = self.names.lock().pop_back();
-        if spare.map_or(Ok(false), |spare| self.folder.rename(&spare, name))? {
-            return self.folder.open(name, Access::Write);
+        if let Some(spare) = spare {
+            let renamed = self.folder.rename(&spare, name);
+            if renamed.inspect_err(|_| self.names.lock().push_back(spare))? {
+                return self.folder.open(name, Access::Write);
+            }
         }
         let file = self.folder.open(name, Access::Create)?;
         if let Err(error) = file.allocate(self.segment_bytes) {
             // What room is left may still hold the acknowledgements that free the rest.
             tracing::warn!("{error}; the segment will grow as it is written");
-            file.shorten(0)?;
+            let _ = file.shorten(0);
         }
         Ok(file)
     }

@@ -3,7 +3,7 @@
 
 use std::{collections::VecDeque, task::Waker, time::Instant};
 
-use crate::{Bounds, Error, Record, ledger::Extent, record::after, segment::framed_bytes};
+use crate::{Bounds, Error, Purged, Record, ledger::Extent, record::after, segment::framed_bytes};
 
 pub type OnSynced = Box<dyn FnOnce(Result<(), Error>) + Send>;
 
@@ -105,6 +105,12 @@ impl Tail {
         }
     }
 
+    /// Puts a batch back, to be written again with whatever has been appended since.
+    pub fn return_batch(&mut self, batch: Batch) {
+        self.callbacks.splice(..0, batch.callbacks);
+        self.waiting_since = self.writing_since.take().or(self.waiting_since);
+    }
+
     /// Ends the batch, whatever became of it.
     pub fn finish_batch(&mut self) {
         self.writing_since = None;
@@ -126,12 +132,14 @@ impl Tail {
     }
 
     /// Moves the purge point, past the last record if need be.
-    pub fn purge(&mut self, purged: crate::Purged) {
-        let vacant = self.bounds().last.is_none();
+    pub fn purge(&mut self, purged: Purged) {
+        let (vacant, synced) = (self.bounds().last.is_none(), self.extent.synced);
         self.extent.purge(purged);
         if vacant || self.extent.synced > self.end {
             self.end = self.extent.synced;
             self.forget_below(self.end);
+        } else {
+            self.extent.synced = self.extent.synced.max(synced);
         }
     }
 

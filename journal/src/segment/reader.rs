@@ -1,12 +1,12 @@
 //! Reads records, or single parts of them, by index. Nothing leaves without its checksum checked.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use bytes::Bytes;
 
 use super::{Frame, Kind, Layout, Seen, Segment, index::Index};
 use crate::{
-    Error, Found, Parts, Record,
+    Error, Found, Outline, Parts, PartsBuilder, Record, Salvage,
     disk::{Access, File, Folder},
     parts::{Span, Table},
 };
@@ -78,13 +78,28 @@ impl Opened {
     }
 
     pub fn read(&self, index: u64) -> Result<Found<Record>, Error> {
-        Ok(match self.frame(index)? {
-            Found::Here(seen) => {
-                Stored::read(&self.file, self.size, &seen)?.and_then(Stored::verified)
-            }
-            Found::Missing => Found::Missing,
-            Found::Damaged => Found::Damaged,
+        self.frame(index)?.try_then(|seen| Ok(self.load(&seen)?.and_then(Stored::verified)))
+    }
+
+    pub fn outline(&self, index: u64) -> Result<Found<Outline>, Error> {
+        self.frame(index)?.try_then(|seen| {
+            let label = seen.frame.label;
+            let outline =
+                |table: Table<'_>| Ok(Outline { label, lengths: table.lengths().collect() });
+            Ok(self.with_table(&seen, outline)?.map_or(Found::Damaged, Found::Here))
         })
+    }
+
+    pub fn salvage(&self, index: u64) -> Result<Option<Salvage>, Error> {
+        let Some(seen) = self.frame(index)?.here() else { return Ok(None) };
+        let Frame { label, whole, .. } = seen.frame;
+        Ok(Some(match self.load(&seen)?.here() {
+            Some(stored) => stored.record.salvage(whole),
+            None => {
+                let record = Record { index, label, parts: PartsBuilder::default().finish() };
+                Salvage { record, damaged: None, whole }
+            }
+        }))
     }
 
     pub fn read_parts(&self, index: u64, positions: &[u32]) -> Result<Vec<Found<Bytes>>, Error> {
@@ -105,18 +120,39 @@ impl Opened {
 
     /// Reads the table, and then only as much of the record as was asked for.
     pub fn parts_of(&self, seen: &Seen, positions: &[u32]) -> Result<Vec<Found<Bytes>>, Error> {
+        let parts = self.with_table(seen, |table| self.parts_in(seen, table, positions))?;
+        Ok(parts.unwrap_or_else(|| vec![Found::Damaged; positions.len()]))
+    }
+
+    fn load(&self, seen: &Seen) -> Result<Found<Stored>, Error> {
+        Stored::read(&self.file, self.size, seen)
+    }
+
+    /// `None` if the table is damaged.
+    fn with_table<T>(
+        &self,
+        seen: &Seen,
+        then: impl FnOnce(Table<'_>) -> Result<T, Error>,
+    ) -> Result<Option<T>, Error> {
         let Frame { length, trailer_length, trailer_checksum, .. } = seen.frame;
-        let (body_bytes, length) = ((length - trailer_length) as usize, length as usize);
-        let read = |bytes: &std::ops::Range<usize>| {
+        let (end, body_bytes) = (seen.parts().end, (length - trailer_length) as usize);
+        if end > self.size {
+            return Ok(None);
+        }
+        let trailer = self.file.read(end - u64::from(trailer_length), trailer_length as usize)?;
+        let trailer = trailer.filter(|trailer| crc32fast::hash(trailer) == trailer_checksum);
+        trailer.as_ref().and_then(|it| Table::decode(it, body_bytes).ok()).map(then).transpose()
+    }
+
+    fn parts_in(
+        &self,
+        seen: &Seen,
+        table: Table<'_>,
+        positions: &[u32],
+    ) -> Result<Vec<Found<Bytes>>, Error> {
+        let read = |bytes: &Range<usize>| {
             self.file.read(seen.parts().start + bytes.start as u64, bytes.len())
         };
-        let trailer =
-            if seen.parts().end <= self.size { read(&(body_bytes..length))? } else { None };
-        let trailer = trailer.filter(|trailer| crc32fast::hash(trailer) == trailer_checksum);
-        let Some(table) = trailer.as_ref().and_then(|it| Table::decode(it, body_bytes).ok()) else {
-            return Ok(vec![Found::Damaged; positions.len()]);
-        };
-
         let spans: Vec<_> = positions.iter().map(|position| table.find(*position)).collect();
         let wanted = || spans.iter().flatten().map(|span| &span.bytes);
         let hull = wanted().map(|bytes| bytes.start).min().unwrap_or(0)

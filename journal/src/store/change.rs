@@ -126,7 +126,7 @@ impl Store {
         self.wake();
         self.unsettled.store(true, SeqCst);
         // The next store of the ledger forgets this change, so it must be durable by then.
-        self.folder.sync().map_err(|cause| self.poison(cause))
+        self.sync_folder()
     }
 }
 

@@ -36,7 +36,7 @@ impl Store {
         self.appended.notify_one();
     }
 
-    /// Writes and syncs everything that has been appended.
+    /// Writes and syncs everything that has been appended. On a full disk that stays queued.
     pub fn commit(&self) -> Result<(), Error> {
         self.pause().map(drop)
     }
@@ -48,9 +48,14 @@ impl Store {
             let mut tail = self.tail.lock();
             (tail.running(), tail.take_batch())
         };
-        let result = running.and_then(|()| {
-            self.write(&mut active, &batch.records).map_err(|cause| self.poison(cause))
-        });
+        let result = match running.and_then(|()| self.write(&mut active, &batch.records)) {
+            // Nothing unknown has happened, and the next attempt writes the same bytes again.
+            Err(error @ Error::Disk { .. }) if error.is_disk_full() => {
+                self.tail.lock().return_batch(batch);
+                return Err(error);
+            }
+            result => result.map_err(|cause| self.poison(cause)),
+        };
         self.tail.lock().finish_batch();
         IN_CALLBACK.set(true);
         batch.callbacks.into_iter().for_each(|on_synced| on_synced(result.clone()));
@@ -61,7 +66,8 @@ impl Store {
 
     fn write(&self, slot: &mut Option<Active>, mut records: &[Record]) -> Result<(), Error> {
         while let Some(first) = records.first() {
-            if slot.as_ref().is_some_and(|active| self.fitting(active, records) == 0) {
+            let full = |it: &Active| !it.writer.is_empty() && self.fitting(it, records) == 0;
+            if slot.as_ref().is_some_and(full) {
                 self.end_segment(slot);
             }
             let active = match slot {
@@ -70,7 +76,7 @@ impl Store {
             };
             let (now, later) = records.split_at(self.fitting(active, records).max(1));
             let written = active.writer.write(now.iter().map(|it| (it, true)), first.index)?;
-            active.writer.file.sync()?;
+            active.writer.file.sync().map_err(|cause| self.poison(cause))?;
             let end = written.end;
             active.segment.layout.lock().extend(written);
             self.tail.lock().extent.synced = end;
@@ -96,7 +102,7 @@ impl Store {
         }
         let id = SegmentId { start, salt: self.folder.salt() };
         let file = self.spares.take(&id.name(Kind::Segment))?;
-        self.folder.sync()?;
+        self.sync_folder()?;
         let segment = Arc::new(Segment::new(id, Layout::empty(id)));
         self.segments.lock().active = Some(segment.clone());
         self.wants_spare.store(true, SeqCst);

@@ -142,6 +142,10 @@ impl Store {
         reason
     }
 
+    fn sync_folder(&self) -> Result<(), Error> {
+        self.folder.sync().map_err(|cause| self.poison(cause))
+    }
+
     /// Wakes the tasks that wait for the bounds to move.
     fn wake(&self) {
         let wakers = std::mem::take(&mut self.tail.lock().wakers);

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::Store;
 use crate::{
-    Error, Found, Record,
+    Error, Found, Outline, Record, Salvage,
     disk::Access,
     segment::{Kind, Opened, Segment, SegmentId},
 };
@@ -82,6 +82,21 @@ impl Store {
         };
         let parts = self.on_disk(index, source, |it| it.read_parts(index, positions), size)?;
         Ok(parts.unwrap_or_else(|| vec![Found::Missing; positions.len()]))
+    }
+
+    pub fn outline(&self, index: u64) -> Result<Found<Outline>, Error> {
+        if let Some(Record { label, parts, .. }) = self.in_memory(index, Source::Fastest) {
+            return Ok(Found::Here(Outline { label, lengths: parts.lengths().collect() }));
+        }
+        let found = self.on_disk(index, Source::Fastest, |opened| opened.outline(index), |_| 0)?;
+        Ok(found.unwrap_or(Found::Missing))
+    }
+
+    pub fn salvage(&self, index: u64) -> Result<Option<Salvage>, Error> {
+        if let Some(record) = self.in_memory(index, Source::Files) {
+            return Ok(Some(record.salvage(true)));
+        }
+        Ok(self.on_disk(index, Source::Files, |opened| opened.salvage(index), |_| 0)?.flatten())
     }
 
     fn in_memory(&self, index: u64, source: Source) -> Option<Record> {

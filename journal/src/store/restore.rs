@@ -1,13 +1,17 @@
 //! Mends the journal with records or parts from elsewhere. A segment is never patched in place: it
 //! is copied with the new content merged in, so that a crash cannot add to the damage.
 
-use std::{collections::BTreeMap, ops::Range, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    ops::Range,
+    sync::{Arc, atomic::Ordering::SeqCst},
+};
 
 use super::{Store, change::Plan};
 use crate::{
-    Error, Found, PartsBuilder, Record,
+    Error, Found, Record,
     disk::Access,
-    segment::{Draft, Kind, Scanner, Segment, Stored},
+    segment::{Draft, Kind, Layout, Scanner, Segment, Stored},
 };
 
 impl Store {
@@ -22,8 +26,7 @@ impl Store {
         let Some(last) = given.keys().next_back().copied() else { return Ok(()) };
 
         let _shape = self.shape.lock();
-        let sealed = |index| self.segments.lock().sealed.range(index + 1..).next().is_some();
-        if last == u64::MAX || !sealed(last) {
+        if self.segments.lock().sealed.last_key_value().is_none_or(|(start, _)| *start <= last) {
             let mut active = self.pause()?;
             if active.as_ref().is_some_and(|active| active.segment.id.start <= last) {
                 self.end_segment(&mut active);
@@ -46,6 +49,42 @@ impl Store {
             self.change(plan, |_| (), |tail| tail.forget_below(end.min(last + 1)))?;
         }
         Ok(())
+    }
+
+    pub fn check_files(&self) -> Result<Vec<Range<u64>>, Error> {
+        let _shape = self.shape.lock();
+        self.tail.lock().running()?;
+        let open = |it: &Segment| self.folder.find(&it.id.name(Kind::Segment), Access::Read);
+        let active = self.segments.lock().active.clone();
+        if let Some(segment) = active {
+            let bytes = segment.bytes();
+            if open(&segment)?.map(|file| file.size()).transpose()?.is_none_or(|it| it < bytes) {
+                self.end_segment(&mut *self.pause()?);
+            }
+        }
+        let sealed: Vec<_> = self.segments.lock().sealed.values().cloned().collect();
+        let (mut altered, mut gone) = (Vec::new(), Vec::new());
+        for segment in sealed {
+            let Layout { end, bytes, places } = segment.layout.lock().clone();
+            match open(&segment)? {
+                None => gone.push(segment.clone()),
+                Some(file) => {
+                    // Until it is settled, a file has its preallocated end.
+                    let size = file.size()?;
+                    if size == bytes || size > bytes && places.is_some() {
+                        continue;
+                    }
+                    *segment.layout.lock() =
+                        Layout { end, ..Layout::scan(&file, segment.id, end)? };
+                    self.unsettled.store(true, SeqCst);
+                }
+            }
+            altered.push(segment.indexes());
+        }
+        if !gone.is_empty() {
+            self.change(Plan { remove: gone, ..Plan::default() }, |_| (), |_| ())?;
+        }
+        Ok(altered)
     }
 
     /// The segment that covers an index, or else none, with the end of that segment or gap.
@@ -112,7 +151,5 @@ fn merge(old: Option<Stored>, new: Stored) -> Stored {
     let parts: BTreeMap<_, _> =
         old.record.intact_parts().chain(new.record.intact_parts()).collect();
     let whole = old.whole && old.record.parts.lengths().map(|it| it.0).eq(parts.keys().copied());
-    let mut builder = PartsBuilder::default();
-    parts.iter().for_each(|(position, part)| builder.push(*position, part));
-    Stored { record: Record { parts: builder.finish(), ..old.record }, whole }
+    Stored { record: Record { parts: parts.into_iter().collect(), ..old.record }, whole }
 }

@@ -75,7 +75,7 @@ impl Staging {
         let draft = renamed.inspect_err(|_| self.rewind())?;
         self.segments.push(draft.segment.clone());
         draft.keep();
-        self.sync_folder()
+        self.store.sync_folder()
     }
 
     /// Discards everything staged.
@@ -85,7 +85,7 @@ impl Staging {
             last.id.remove(&self.store.folder, Kind::Staged)?;
             self.segments.pop();
             self.rewind();
-            self.sync_folder()?;
+            self.store.sync_folder()?;
         }
         self.rewind();
         Ok(())
@@ -123,10 +123,6 @@ impl Staging {
             tail.forget_below(replaced.end);
         };
         store.change(plan, edit_ledger, edit_tail)
-    }
-
-    fn sync_folder(&self) -> Result<(), Error> {
-        self.store.folder.sync().map_err(|cause| self.store.poison(cause))
     }
 
     /// Forgets what is not durable.
