@@ -1,0 +1,133 @@
+//! Administrative changes: each takes effect once, and those that remove things live here.
+
+use holdfast_client::proto::{Code, Failure, Kind, MessageId};
+
+use crate::{
+    Machine,
+    format::{Answer, Change, Target, change::Verb},
+    machine::{Outcome, answer},
+    runs::Fate,
+    store::Result,
+};
+
+/// How many changes can be told from their repeats.
+const ANSWERS: usize = 1024;
+
+impl Machine {
+    /// Returns the number of messages removed.
+    pub(crate) fn change(&mut self, change: Change) -> Outcome<u64> {
+        let request_id = change.request_id;
+        if let Some(first) =
+            self.cluster.answers.iter().find(|answer| answer.request_id == request_id)
+        {
+            return first.refusal.clone().map_or(Ok(first.removed), |refusal| Err(refusal.into()));
+        }
+        let result = answer(self.make_change(change.verb))?;
+        if request_id != 0 {
+            let answers = &mut self.cluster.answers;
+            answers.drain(..answers.len().saturating_sub(ANSWERS - 1));
+            answers.push(Answer {
+                request_id,
+                refusal: result.clone().err(),
+                removed: *result.as_ref().unwrap_or(&0),
+            });
+        }
+        Ok(result?)
+    }
+
+    fn make_change(&mut self, verb: Option<Verb>) -> Outcome<u64> {
+        match verb.ok_or_else(|| self.unknown_command())? {
+            Verb::Purge(target) => {
+                return Ok(self.purge(self.catalog.find(&target.name, target.kind())?));
+            }
+            Verb::Delete(target) => return Ok(self.delete(&target)?),
+            Verb::Create(new) => {
+                _ = self.create(&new.target.unwrap_or_default(), new.edit.unwrap_or_default())?
+            }
+            Verb::Edit(edit) => {
+                self.edit(&edit.target.unwrap_or_default(), edit.edit.unwrap_or_default())?
+            }
+            Verb::DeleteSubscription(delete) => {
+                self.delete_subscription(&delete.topic, &delete.name)?
+            }
+            Verb::SetPolicy(policy) => {
+                self.set_policy(&policy.pattern, policy.edit.unwrap_or_default())?
+            }
+            Verb::DeletePolicy(pattern) => self.delete_policy(&pattern)?,
+            Verb::EditDefaults(edit) => self.edit_defaults(edit)?,
+            Verb::EditJournalDefaults(edit) => self.edit_journal_defaults(edit)?,
+        }
+        Ok(0)
+    }
+
+    /// Empties a destination at once, whatever its size. Sweeps then go through its runs.
+    fn purge(&mut self, id: u64) -> u64 {
+        let destination = self.catalog.get_mut(id);
+        let removed = destination.messages();
+        for partition in
+            destination.partitions.iter_mut().filter(|partition| partition.messages > 0)
+        {
+            if !partition.is_unswept() {
+                partition.unswept_first = partition.first;
+            }
+            partition.unswept_end = partition.next;
+            (partition.first, partition.messages, partition.bytes, partition.oldest_ms) =
+                (partition.next, 0, 0, 0);
+        }
+        self.stirred.insert(id);
+        removed
+    }
+
+    fn delete(&mut self, target: &Target) -> Result<u64, Failure> {
+        let id = self.catalog.find(&target.name, target.kind())?;
+        let destination = self.catalog.get(id);
+        let title = destination.title();
+        let source = self.catalog.id_of(&destination.journal_of);
+        if source
+            .is_some_and(|source| self.catalog.rules(source).journal.as_ref() == Some(&target.name))
+        {
+            let cause = format!(
+                "{title} is the journal of {:?}: switch journaling off first",
+                destination.journal_of
+            );
+            return Err(Failure::new(Code::Conflict, cause));
+        }
+        let names: Vec<String> = destination.subscriptions.keys().cloned().collect();
+        for name in names {
+            self.remove_subscription(
+                id,
+                &name,
+                &Failure::new(Code::NotFound, format!("{title} was deleted")),
+            );
+        }
+        let removed = self.purge(id);
+        let mut destination = self.catalog.get(id).clone();
+        destination.deleted = true;
+        self.catalog.put(id, destination, self.cluster.configuration());
+        Ok(removed)
+    }
+
+    fn delete_subscription(&mut self, topic: &str, name: &str) -> Result<(), Failure> {
+        let id = self.catalog.find(topic, Kind::Topic)?;
+        if !self.catalog.get(id).subscriptions.contains_key(name) {
+            return Err(Failure::new(
+                Code::NotFound,
+                format!("topic {topic:?} has no subscription {name:?}"),
+            ));
+        }
+        let cause = format!("subscription {name:?} of topic {topic:?} was deleted");
+        self.remove_subscription(id, name, &Failure::new(Code::NotFound, cause));
+        Ok(())
+    }
+
+    pub(crate) fn give_up(&mut self, messages: &[MessageId]) -> Result<()> {
+        for message in messages {
+            for (place, offset) in self.runs.holders(message)? {
+                let partition = &mut self.catalog.get_mut(place.destination).partitions
+                    [place.partition as usize];
+                self.runs.remove(place, partition, offset..offset + 1, Fate::Lost)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,254 @@
+//! Creating destinations and changing settings. Whenever journaling is on for a destination its
+//! journal exists, so every change here first makes sure that the journals it implies can.
+
+use std::collections::BTreeMap;
+
+use holdfast_client::{
+    limits, names,
+    proto::{Code, Failure, Kind},
+    settings::{self, Scope},
+};
+
+use crate::{
+    Machine,
+    catalog::QUEUE_SUBSCRIPTION,
+    format::{Configuration, Cursor, Destination, Edit, Partition, Policy, Subscription, Target},
+    rules::{Layers, Rules, Settings},
+};
+
+/// Journals that do not exist yet, by name.
+type NewJournals = BTreeMap<String, Destination>;
+
+impl Machine {
+    /// The destination of that name, created now if settings allow.
+    pub(crate) fn find_or_create(&mut self, name: &str, kind: Kind) -> Result<u64, Failure> {
+        let absent = match self.catalog.find(name, kind) {
+            Err(absent) if absent.code() == Code::NotFound => absent,
+            found => return found,
+        };
+        let kind = if kind == Kind::Topic { kind } else { Kind::Queue };
+        let blank = blank(name, kind);
+        let layers = Layers::of(self.cluster.configuration(), &blank);
+        // A consumer that came early must not take the name that a journal will need.
+        let cause = if [Kind::Queue, Kind::Topic]
+            .iter()
+            .any(|&kind| name.starts_with(layers.journal_prefix(kind)))
+        {
+            "names with a journal prefix are not created on first use; switch journaling on for the source"
+        } else if !layers.is_on(settings::AUTO_CREATE) {
+            "auto-create is off, so create it first"
+        } else {
+            return self.create(&Target { name: name.into(), kind: kind.into() }, Edit::default());
+        };
+        Err(Failure::new(Code::NotFound, format!("{absent}: {cause}")))
+    }
+
+    pub(crate) fn create(&mut self, target: &Target, edit: Edit) -> Result<u64, Failure> {
+        names::check_name("destination name", &target.name, limits::NAME_BYTES)?;
+        if target.kind() == Kind::Unspecified {
+            return Err(Failure::new(
+                Code::Invalid,
+                format!("say whether {:?} is a queue or a topic", target.name),
+            ));
+        }
+        if let Some(id) = self.catalog.id_of(&target.name) {
+            return Err(Failure::new(
+                Code::AlreadyExists,
+                format!("{} already exists", self.catalog.get(id).title()),
+            ));
+        }
+        let mut destination = blank(&target.name, target.kind());
+        destination.settings = edited(&destination, edit)?;
+        if target.kind() == Kind::Topic {
+            let partitions =
+                Layers::of(self.cluster.configuration(), &destination).number(settings::PARTITIONS);
+            destination.partitions.resize(partitions as usize, Partition::default());
+        }
+        let journals = self.journal_for(&destination, 1)?;
+        let id = self.add(destination);
+        self.add_journals(journals);
+        Ok(id)
+    }
+
+    pub(crate) fn edit(&mut self, target: &Target, edit: Edit) -> Result<(), Failure> {
+        let id = self.catalog.find(&target.name, target.kind())?;
+        let resize = edit.set.contains_key(settings::PARTITIONS.name);
+        let mut destination = self.catalog.get(id).clone();
+        destination.settings = edited(&destination, edit)?;
+        if resize {
+            let wanted = Layers::of(self.cluster.configuration(), &destination)
+                .number(settings::PARTITIONS) as usize;
+            let current = destination.partitions.len();
+            if wanted < current {
+                let cause = format!(
+                    "{} has {current} partitions, and their number can only rise",
+                    destination.title()
+                );
+                return Err(Failure::new(Code::Conflict, cause));
+            }
+            destination.partitions.resize(wanted, Partition::default());
+            for subscription in destination.subscriptions.values_mut() {
+                subscription.cursors.resize(wanted, Cursor::default());
+            }
+        }
+        let journals = self.journal_for(&destination, 0)?;
+        self.catalog.put(id, destination, self.cluster.configuration());
+        self.add_journals(journals);
+        Ok(())
+    }
+
+    pub(crate) fn set_policy(&mut self, pattern: &str, edit: Edit) -> Result<(), Failure> {
+        names::check_pattern(pattern)?;
+        let mut configuration = self.cluster.configuration().clone();
+        let policies = &mut configuration.policies;
+        let at = policies.iter().position(|policy| policy.pattern == pattern);
+        let current = at.map(|at| policies.remove(at).settings).unwrap_or_default();
+        if policies.len() >= limits::POLICIES {
+            return Err(Failure::new(
+                Code::Full,
+                format!("there are {} policies, which is the limit", policies.len()),
+            ));
+        }
+        let settings =
+            edit.applied_to(current, "a policy", |setting| setting.scope != Scope::Cluster)?;
+        policies.push(Policy { pattern: pattern.into(), settings });
+        policies.sort_by_cached_key(|policy| {
+            (names::specificity(&policy.pattern), policy.pattern.clone())
+        });
+        self.reconfigure(configuration, pattern)
+    }
+
+    pub(crate) fn delete_policy(&mut self, pattern: &str) -> Result<(), Failure> {
+        let mut configuration = self.cluster.configuration().clone();
+        let at = configuration.policies.iter().position(|policy| policy.pattern == pattern);
+        let at = at.ok_or_else(|| {
+            Failure::new(Code::NotFound, format!("there is no policy {pattern:?}"))
+        })?;
+        configuration.policies.remove(at);
+        self.reconfigure(configuration, pattern)
+    }
+
+    pub(crate) fn edit_defaults(&mut self, edit: Edit) -> Result<(), Failure> {
+        let mut configuration = self.cluster.configuration().clone();
+        configuration.defaults =
+            edit.applied_to(configuration.defaults, "the cluster", |_| true)?;
+        self.reconfigure(configuration, "#")
+    }
+
+    pub(crate) fn edit_journal_defaults(&mut self, edit: Edit) -> Result<(), Failure> {
+        let mut configuration = self.cluster.configuration().clone();
+        configuration.journal_defaults =
+            edit.applied_to(configuration.journal_defaults, "journals", |setting| {
+                setting.journal_default.is_some()
+            })?;
+        self.reconfigure(configuration, "#")
+    }
+
+    /// Takes a configuration that differs only for the destinations that match the pattern.
+    fn reconfigure(&mut self, configuration: Configuration, pattern: &str) -> Result<(), Failure> {
+        let mut journals = NewJournals::new();
+        let mut resolved = Vec::new();
+        for (id, destination, _) in
+            self.catalog.iter().filter(|(_, each, _)| names::matches(pattern, &each.name))
+        {
+            let rules = Rules::of(&configuration, destination);
+            self.plan_journal(destination, &rules, &mut journals)?;
+            resolved.push((id, rules));
+        }
+        self.check_room(journals.len())?;
+        self.cluster.configuration = Some(configuration);
+        for (id, rules) in resolved {
+            self.catalog.set_rules(id, rules);
+        }
+        self.add_journals(journals);
+        Ok(())
+    }
+
+    /// The journal that a destination needs made, if there is room for it and `others` more.
+    fn journal_for(&self, source: &Destination, others: usize) -> Result<NewJournals, Failure> {
+        let mut journals = NewJournals::new();
+        self.plan_journal(source, &Rules::of(self.cluster.configuration(), source), &mut journals)?;
+        self.check_room(journals.len() + others)?;
+        Ok(journals)
+    }
+
+    fn plan_journal(
+        &self,
+        source: &Destination,
+        rules: &Rules,
+        journals: &mut NewJournals,
+    ) -> Result<(), Failure> {
+        let Some(name) = &rules.journal else { return Ok(()) };
+        match self.catalog.id_of(name).map(|id| self.catalog.get(id)).or(journals.get(name)) {
+            None => {
+                let journal =
+                    Destination { journal_of: source.name.clone(), ..blank(name, source.kind()) };
+                journals.insert(name.clone(), journal);
+                Ok(())
+            }
+            Some(journal) if journal.journal_of == source.name && journal.kind == source.kind => {
+                Ok(())
+            }
+            Some(other) => Err(Failure::new(
+                Code::Conflict,
+                format!(
+                    "journaling cannot be on for {}: {} exists and is not its journal; delete that or change the journal prefix",
+                    source.title(),
+                    other.title()
+                ),
+            )),
+        }
+    }
+
+    fn check_room(&self, more: usize) -> Result<(), Failure> {
+        if self.catalog.count() + more > limits::DESTINATIONS {
+            let cause = format!(
+                "a cluster can have {} destinations: delete some first",
+                limits::DESTINATIONS
+            );
+            return Err(Failure::new(Code::Full, cause));
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, destination: Destination) -> u64 {
+        let id = self.cluster.new_id();
+        self.catalog.put(id, destination, self.cluster.configuration());
+        id
+    }
+
+    fn add_journals(&mut self, journals: NewJournals) {
+        for journal in journals.into_values() {
+            self.add(journal);
+        }
+    }
+}
+
+/// An empty destination with one partition. A topic's journal stays so, which keeps arrival order.
+fn blank(name: &str, kind: Kind) -> Destination {
+    let mut destination = Destination {
+        name: name.into(),
+        kind: kind.into(),
+        partitions: vec![Partition::default()],
+        ..Default::default()
+    };
+    if kind == Kind::Queue {
+        let all = Subscription {
+            durable: true,
+            shared: true,
+            cursors: vec![Cursor::default()],
+            ..Default::default()
+        };
+        destination.subscriptions.insert(QUEUE_SUBSCRIPTION.into(), all);
+    }
+    destination
+}
+
+fn edited(destination: &Destination, edit: Edit) -> Result<Settings, Failure> {
+    let journal = destination.is_journal();
+    let subject =
+        if journal { format!("the journal {:?}", destination.name) } else { destination.title() };
+    edit.applied_to(destination.settings.clone(), &subject, |setting| {
+        setting.applies_to(destination.kind()) && (!journal || setting.journal_default.is_some())
+    })
+}

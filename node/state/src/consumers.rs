@@ -1,0 +1,290 @@
+//! A consumer's life: attaching or resuming, settling, and leaving.
+
+use std::ops::Range;
+
+use holdfast_client::{
+    limits, names,
+    proto::{Attach, Attached, Code, Failure, Kind, Resume, Settle, TagRange, start::At},
+};
+
+use crate::{
+    Effect, Machine,
+    catalog::QUEUE_SUBSCRIPTION,
+    format::{Consumer, Cursor, Partition, Subscription},
+    machine::Outcome,
+    runs::{Fate, Place},
+    store::Result,
+};
+
+const KEY_BYTES: usize = 32;
+
+impl Machine {
+    pub(crate) fn attach(&mut self, session: u64, attach: Attach) -> Outcome<Attached> {
+        check(&attach)?;
+        let for_topic = attach.subscription.is_some() || attach.start.is_some();
+        let id = self.find_or_create(
+            &attach.destination,
+            if for_topic { Kind::Topic } else { attach.kind() },
+        )?;
+        let resume = attach.resume.clone().unwrap_or_default();
+        let new_consumer = self.cluster.new_id();
+        let name = match &attach.subscription {
+            _ if self.catalog.get(id).kind() == Kind::Queue => QUEUE_SUBSCRIPTION.into(),
+            Some(subscription) => subscription.name.clone(),
+            None if resume.key.is_empty() => format!("*{new_consumer}"),
+            None => {
+                resume.key.iter().fold("*".into(), |name: String, byte| format!("{name}{byte:02x}"))
+            }
+        };
+        if !self.catalog.get(id).subscriptions.contains_key(&name) {
+            self.subscribe(id, &name, &attach)?;
+        }
+        let earlier = self.check_seat(id, &name, &attach, &resume)?;
+        let consumer_id = earlier.unwrap_or(new_consumer);
+
+        let destination = self.catalog.get_mut(id);
+        let (kind, journal_of) = (destination.kind, destination.journal_of.clone());
+        let subscription =
+            destination.subscriptions.get_mut(&name).expect("it was just made or found");
+        let mut consumer = subscription.consumers.remove(&consumer_id).unwrap_or_default();
+        if earlier.is_some() {
+            let cause =
+                Failure::new(Code::Unavailable, "the consumer was resumed on another stream");
+            self.effects.push(dismissal(consumer_id, &consumer, cause));
+            // A client that never heard this id has received nothing under it.
+            let received = if resume.consumer_id == consumer_id { resume.next_tag } else { 0 };
+            subscription.give_back(consumer.take_leases(received..u64::MAX), false);
+        }
+        let consumer = Consumer {
+            key: resume.key.to_vec(),
+            attempt: resume.attempt,
+            session,
+            prefetch: if attach.prefetch == 0 { limits::DEFAULT_PREFETCH } else { attach.prefetch },
+            prefetch_bytes: if attach.prefetch_bytes == 0 {
+                limits::DEFAULT_PREFETCH_BYTES
+            } else {
+                attach.prefetch_bytes
+            },
+            remaining: attach.limit,
+            ..consumer
+        };
+        subscription.consumers.insert(consumer_id, consumer);
+        let missed = subscription
+            .cursors
+            .iter()
+            .enumerate()
+            .filter_map(|(partition, cursor)| cursor.missed(partition));
+        self.effects.extend(missed.map(|missed| Effect::Missed {
+            session,
+            consumer: consumer_id,
+            missed,
+        }));
+        let offsets = if name == QUEUE_SUBSCRIPTION { Vec::new() } else { subscription.floors() };
+        self.catalog.consumers.insert(consumer_id, (id, name));
+        self.stirred.insert(id);
+        Ok(Attached { consumer_id, kind, offsets, journal_of })
+    }
+
+    fn subscribe(&mut self, id: u64, name: &str, attach: &Attach) -> Outcome<()> {
+        let topic = self.catalog.get(id);
+        if topic.subscriptions.len() >= limits::SUBSCRIBERS {
+            let cause = format!(
+                "{} has {} subscriptions, which is the limit",
+                topic.title(),
+                limits::SUBSCRIBERS
+            );
+            return Err(Failure::new(Code::Full, cause).into());
+        }
+        let (durable, shared) =
+            attach.subscription.as_ref().map_or((false, false), |it| (it.durable, it.shared));
+        let start = attach.start.as_ref().and_then(|start| start.at.as_ref());
+        let cursors = topic.partitions.iter().enumerate();
+        let cursors = cursors
+            .map(|(number, partition)| self.cursor_at(Place::new(id, number), partition, start));
+        let subscription = Subscription {
+            durable,
+            shared,
+            cursors: cursors.collect::<Result<_>>()?,
+            ..Default::default()
+        };
+        self.catalog.get_mut(id).subscriptions.insert(name.into(), subscription);
+        Ok(())
+    }
+
+    fn cursor_at(&self, place: Place, partition: &Partition, start: Option<&At>) -> Result<Cursor> {
+        let wanted = match start {
+            None | Some(At::Latest(_)) => partition.next,
+            Some(At::Earliest(_)) => partition.first,
+            Some(At::Offset(offset)) => *offset,
+            Some(At::Offsets(each)) => {
+                each.offsets.get(place.partition as usize).copied().unwrap_or(partition.first)
+            }
+            Some(At::TimeMs(time_ms)) => self.offset_at(place, partition, *time_ms)?,
+        };
+        let next = wanted.clamp(partition.first, partition.next);
+        let (missed_first, missed_end) = if wanted < next { (wanted, next) } else { (0, 0) };
+        Ok(Cursor { next, missed_first, missed_end, ..Cursor::default() })
+    }
+
+    /// The offset from which every held message is at least as late as the time.
+    fn offset_at(&self, place: Place, partition: &Partition, time_ms: u64) -> Result<u64> {
+        let mut candidates = partition.first..partition.next;
+        while !candidates.is_empty() {
+            let middle = candidates.start.midpoint(candidates.end);
+            match self.runs.first_held(place, middle..partition.next)? {
+                Some((_, located)) if located.run.time_ms < time_ms => {
+                    candidates.start = located.offsets().end
+                }
+                _ => candidates.end = middle,
+            }
+        }
+        Ok(candidates.start)
+    }
+
+    /// Refuses a consumer that the subscription cannot take. Returns the one that it resumes, if any.
+    fn check_seat(
+        &self,
+        id: u64,
+        name: &str,
+        attach: &Attach,
+        resume: &Resume,
+    ) -> Result<Option<u64>, Failure> {
+        let destination = self.catalog.get(id);
+        let subscription = &destination.subscriptions[name];
+        let refuse = |code, cause: &str| match name {
+            QUEUE_SUBSCRIPTION => {
+                Err(Failure::new(code, format!("{} {cause}", destination.title())))
+            }
+            _ => Err(Failure::new(
+                code,
+                format!("subscription {name:?} of {} {cause}", destination.title()),
+            )),
+        };
+        let (durable, shared) = (subscription.durable, subscription.shared);
+        if attach
+            .subscription
+            .as_ref()
+            .is_some_and(|wanted| (wanted.durable, wanted.shared) != (durable, shared))
+        {
+            let lifetime = if durable { "durable" } else { "temporary" };
+            let access = if shared { "shared" } else { "exclusive" };
+            return refuse(
+                Code::Conflict,
+                &format!("is {lifetime} and {access}: ask for the same, or delete it"),
+            );
+        }
+        match subscription
+            .consumers
+            .iter()
+            .find(|(_, known)| !known.key.is_empty() && known.key == resume.key)
+        {
+            Some((&consumer, known)) if known.attempt < resume.attempt => Ok(Some(consumer)),
+            Some(_) => refuse(Code::Conflict, "has seen a later attempt of this consumer"),
+            None if !shared && !subscription.consumers.is_empty() => {
+                refuse(Code::Conflict, "is exclusive and already has a consumer")
+            }
+            None if subscription.consumers.len() >= limits::SUBSCRIBERS => refuse(
+                Code::Full,
+                &format!("has {} consumers, which is the limit", limits::SUBSCRIBERS),
+            ),
+            None => Ok(None),
+        }
+    }
+
+    /// Tags belong to one consumer and are never reused, so a stale settle cannot reach a message
+    /// that has gone to another.
+    pub(crate) fn settle(&mut self, consumer_id: u64, settle: &Settle) -> Outcome<()> {
+        let gone = || {
+            Failure::new(
+                Code::Unavailable,
+                "the consumer is gone, and its unsettled messages have returned",
+            )
+        };
+        let (id, name) = self.catalog.consumers.get(&consumer_id).cloned().ok_or_else(gone)?;
+        let destination = self.catalog.get_mut(id);
+        let subscription =
+            destination.subscriptions.get_mut(&name).expect("the index of consumers is exact");
+        let consumer =
+            subscription.consumers.get_mut(&consumer_id).expect("the index of consumers is exact");
+        if settle.stop {
+            consumer.remaining = Some(0);
+        }
+        let [acked, nacked, released] =
+            [&settle.ack, &settle.nack, &settle.release].map(|ranges| {
+                ranges
+                    .iter()
+                    .flat_map(|range| consumer.take_leases(tags(range)))
+                    .collect::<Vec<_>>()
+            });
+        subscription.give_back(nacked, true);
+        subscription.give_back(released, false);
+        for span in acked {
+            let number = span.partition as usize;
+            let cursor = &mut subscription.cursors[number];
+            if span.offsets().end > cursor.missed_end {
+                (cursor.missed_first, cursor.missed_end) = (0, 0);
+            }
+            if name == QUEUE_SUBSCRIPTION {
+                let partition = &mut destination.partitions[number];
+                self.runs.remove(Place::new(id, number), partition, span.offsets(), Fate::Acked)?;
+            }
+        }
+        self.stirred.insert(id);
+        Ok(())
+    }
+
+    /// Removes a consumer, unless it has moved on from the given attempt. What it held returns.
+    pub(crate) fn detach(&mut self, consumer_id: u64, attempt: Option<u64>) {
+        let Some((id, name)) = self.catalog.consumers.get(&consumer_id).cloned() else { return };
+        let subscriptions = &mut self.catalog.get_mut(id).subscriptions;
+        let subscription = subscriptions.get_mut(&name).expect("the index of consumers is exact");
+        let current =
+            |_: &u64, known: &mut Consumer| attempt.is_none_or(|attempt| attempt == known.attempt);
+        let Some((_, consumer)) =
+            subscription.consumers.extract_if(consumer_id..=consumer_id, current).next()
+        else {
+            return;
+        };
+        subscription.give_back(consumer.leases.into_values().collect(), true);
+        if !subscription.durable && subscription.consumers.is_empty() {
+            subscriptions.remove(&name);
+        }
+        self.catalog.consumers.remove(&consumer_id);
+        self.stirred.insert(id);
+    }
+
+    pub(crate) fn remove_subscription(&mut self, id: u64, name: &str, cause: &Failure) {
+        let subscription = self.catalog.get_mut(id).subscriptions.remove(name).unwrap_or_default();
+        for (consumer_id, consumer) in subscription.consumers {
+            self.catalog.consumers.remove(&consumer_id);
+            self.effects.push(dismissal(consumer_id, &consumer, cause.clone()));
+        }
+    }
+}
+
+fn check(attach: &Attach) -> Result<(), Failure> {
+    names::check_destination(&attach.destination)?;
+    if let Some(subscription) = &attach.subscription {
+        names::check_name("subscription name", &subscription.name, limits::NAME_BYTES)?;
+    }
+    let cause = if attach.prefetch > limits::PREFETCH {
+        format!("the prefetch is {}, and the limit is {}", attach.prefetch, limits::PREFETCH)
+    } else if attach.resume.as_ref().is_some_and(|resume| resume.key.len() > KEY_BYTES) {
+        format!("a consumer's key has at most {KEY_BYTES} bytes")
+    } else if attach.kind() == Kind::Queue
+        && (attach.subscription.is_some() || attach.start.is_some())
+    {
+        "a queue has no subscriptions, and always starts at its oldest message".into()
+    } else {
+        return Ok(());
+    };
+    Err(Failure::new(Code::Invalid, cause))
+}
+
+fn tags(range: &TagRange) -> Range<u64> {
+    range.first..range.first.saturating_add(range.count.into())
+}
+
+fn dismissal(id: u64, consumer: &Consumer, cause: Failure) -> Effect {
+    Effect::Dismissed { session: consumer.session, consumer: id, attempt: consumer.attempt, cause }
+}

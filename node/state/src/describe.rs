@@ -1,0 +1,169 @@
+//! The state as the API shows it. Nothing here changes anything.
+
+use holdfast_client::{
+    names,
+    proto::{
+        Defaults, Destination, DestinationPage, Failure, Kind, ListDestinationsRequest, MessageId,
+        Notice, Partition, Policy, SubscriptionState, effective_setting::Source,
+    },
+    settings,
+};
+
+use crate::{Machine, format, retention::Demand, rules::Layers, store::Result};
+
+const PAGE_DESTINATIONS: usize = 1000;
+const ALERTS: usize = 100;
+
+impl Machine {
+    /// A destination in full.
+    pub fn describe(&self, name: &str, kind: Kind) -> Result<Destination, Failure> {
+        let id = self.catalog.find(name, kind)?;
+        let destination = self.catalog.get(id);
+        let layers = Layers::of(self.cluster.configuration(), destination);
+        let applicable =
+            settings::ALL.iter().filter(|setting| setting.applies_to(destination.kind()));
+        let settings = applicable.map(|&setting| {
+            let mut effective = layers.effective(setting);
+            // A topic keeps the count that it was made with when its policy or the default moves.
+            let partitions = destination.partitions.len().to_string();
+            if setting == settings::PARTITIONS && effective.value != partitions {
+                (effective.value, effective.source, effective.policy) =
+                    (partitions, Source::Own.into(), String::new());
+            }
+            effective
+        });
+        let partitions = destination.partitions.iter().map(|partition| Partition {
+            first_offset: partition.first,
+            next_offset: partition.next,
+            messages: partition.messages,
+            bytes: partition.bytes,
+        });
+        Ok(Destination {
+            settings: settings.collect(),
+            partitions: partitions.collect(),
+            subscriptions: if destination.kind() == Kind::Topic {
+                self.subscriptions(id)
+            } else {
+                Vec::new()
+            },
+            ..self.summary(id)
+        })
+    }
+
+    /// One page of destinations, without their details.
+    pub fn list(&self, request: &ListDestinationsRequest) -> DestinationPage {
+        let wanted = self.catalog.named_after(&request.after).filter(|&id| {
+            let destination = self.catalog.get(id);
+            (request.kind() == Kind::Unspecified || request.kind == destination.kind)
+                && (request.pattern.is_empty()
+                    || names::matches(&request.pattern, &destination.name))
+        });
+        let destinations: Vec<_> =
+            wanted.take(PAGE_DESTINATIONS).map(|id| self.summary(id)).collect();
+        let next = destinations
+            .get(PAGE_DESTINATIONS - 1)
+            .map(|last| last.name.clone())
+            .unwrap_or_default();
+        DestinationPage { destinations, next }
+    }
+
+    fn summary(&self, id: u64) -> Destination {
+        let destination = self.catalog.get(id);
+        let consumers = || {
+            destination
+                .subscriptions
+                .values()
+                .flat_map(|subscription| subscription.consumers.values())
+        };
+        let held = destination.partitions.iter().filter(|partition| partition.messages > 0);
+        Destination {
+            name: destination.name.clone(),
+            kind: destination.kind,
+            messages: destination.messages(),
+            bytes: destination.bytes(),
+            in_flight: consumers().map(|consumer| u64::from(consumer.leased)).sum(),
+            consumers: consumers().count() as u32,
+            accepted: destination.accepted,
+            oldest_timestamp_ms: held.map(|partition| partition.oldest_ms).min().unwrap_or(0),
+            journal: self.catalog.rules(id).journal.clone().unwrap_or_default(),
+            journal_of: destination.journal_of.clone(),
+            ..Destination::default()
+        }
+    }
+
+    fn subscriptions(&self, id: u64) -> Vec<SubscriptionState> {
+        let (topic, rules) = (self.catalog.get(id), self.catalog.rules(id));
+        let demand = Demand::on(topic, rules, self.cluster.now_ms).filter(|_| !rules.evict_unread);
+        let describe = |(name, subscription): (&String, &format::Subscription)| {
+            let in_flight =
+                subscription.consumers.values().map(|consumer| u64::from(consumer.leased)).sum();
+            let waiting: u64 = subscription
+                .cursors
+                .iter()
+                .zip(&topic.partitions)
+                .map(|(it, of)| it.waiting(of))
+                .sum();
+            SubscriptionState {
+                name: name.clone(),
+                durable: subscription.durable,
+                shared: subscription.shared,
+                consumers: subscription.consumers.len() as u32,
+                lag: waiting + in_flight,
+                in_flight,
+                holds_back_retention: demand
+                    .as_ref()
+                    .is_some_and(|demand| demand.is_held_by(topic, subscription)),
+                offsets: subscription.floors(),
+            }
+        };
+        topic.subscriptions.iter().map(describe).collect()
+    }
+
+    /// What in the state needs an operator's attention at this time.
+    pub fn alerts(&self, now_ms: u64) -> Vec<Notice> {
+        let mut alerts = Vec::new();
+        for (_, topic, rules) in self.catalog.iter().filter(|(_, _, rules)| !rules.evict_unread) {
+            let Some(demand) = Demand::on(topic, rules, now_ms) else { continue };
+            let holders = topic
+                .subscriptions
+                .iter()
+                .filter(|(_, subscription)| demand.is_held_by(topic, subscription));
+            alerts.extend(holders.map(|(name, _)| Notice {
+                kind: "retention-held-back".into(),
+                message: format!(
+                    "subscription {name:?} holds back retention on {}: consume it, delete it or set evict-unread",
+                    topic.title()
+                ),
+            }));
+        }
+        alerts.truncate(ALERTS);
+        alerts
+    }
+
+    /// Every policy, the most specific first.
+    pub fn policies(&self) -> Vec<Policy> {
+        let describe = |policy: &format::Policy| {
+            let set =
+                settings::ALL.iter().filter_map(|it| Some((it, policy.settings.get(it.name)?)));
+            let settings = set
+                .map(|(setting, value)| (setting.name.into(), setting.format(value.get())))
+                .collect();
+            Policy { pattern: policy.pattern.clone(), settings }
+        };
+        self.cluster.configuration().policies.iter().map(describe).collect()
+    }
+
+    /// The defaults of the cluster, or of journals as a class.
+    pub fn defaults(&self, journals: bool) -> Defaults {
+        let layers = Layers::defaults(self.cluster.configuration(), journals);
+        let applicable =
+            settings::ALL.iter().filter(|setting| !journals || setting.journal_default.is_some());
+        Defaults { settings: applicable.map(|setting| layers.effective(setting)).collect() }
+    }
+
+    /// The names of the destinations that hold a message.
+    pub fn holders(&self, message: &MessageId) -> Result<Vec<String>> {
+        let holders = self.runs.holders(message)?.into_iter();
+        Ok(holders.map(|(place, _)| self.catalog.get(place.destination).name.clone()).collect())
+    }
+}

@@ -1,0 +1,53 @@
+//! What applying an entry asks of the running broker. Every replica computes the same effects,
+//! and acts on those of its own session.
+
+use holdfast_client::proto::{Attached, Failure, Missed, Receipts};
+
+/// One consequence of an entry. A session must act on its effects in order.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Effect {
+    /// A session has begun, for the request with this nonce.
+    Opened { session: u64, nonce: u64 },
+    /// A session has ended, and its consumers with it. None of its unapplied submissions will apply.
+    Ended { session: u64 },
+    /// A submission was applied. Its commands' replies are in their order.
+    Applied { session: u64, sequence: u64, replies: Vec<Result<Reply, Failure>> },
+    /// A submission came before its turn and was ignored: an earlier one was lost on the way.
+    Skipped { session: u64 },
+    /// Messages for a consumer, under consecutive tags.
+    Deliver { session: u64, consumer: u64, first_tag: u64, slice: Slice },
+    /// A consumer's subscription lost messages that it had not acked.
+    Missed { session: u64, consumer: u64, missed: Missed },
+    /// This attempt of a consumer is over, though it did not detach.
+    Dismissed { session: u64, consumer: u64, attempt: u64, cause: Failure },
+    /// Every replica should digest its state as it is after this entry.
+    Verify,
+}
+
+/// The result of a command that was not refused.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Reply {
+    Done,
+    /// A sweep used up its budget, and another should follow.
+    Unfinished,
+    /// The index of the entry that held the command.
+    Index(u64),
+    Receipts(Receipts),
+    Producer(u64),
+    Attached(Attached),
+    /// The number of messages that a change removed.
+    Removed(u64),
+}
+
+/// Messages of one entry with consecutive offsets: all that is needed to read and present them.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Slice {
+    pub index: u64,
+    pub positions: Vec<u32>,
+    pub time_ms: u64,
+    pub partition: u32,
+    pub first_offset: u64,
+    pub delivery_count: u32,
+    /// 0 outside journals.
+    pub first_acceptance: u64,
+}

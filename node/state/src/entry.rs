@@ -1,0 +1,84 @@
+//! How a client's batch becomes a command and the parts beside it, and how a part reads back.
+
+use bytes::{BufMut, Bytes};
+use holdfast_client::{
+    limits, names,
+    proto::{Batch, Code, Failure, Message},
+};
+use prost::Message as _;
+
+use crate::format::{Numbering, Send};
+
+/// The position of the part that holds an entry's commands.
+pub const COMMANDS: u32 = 0;
+
+/// A message's part opens with its encoding, so that each protocol can keep its own.
+const NATIVE: u8 = 1;
+
+/// Describes a batch for `apply`, and returns the messages to store beside the command.
+///
+/// Whatever is past a fixed limit is left out and marked refused, as is everything if `refusal`
+/// is given. The caller sets the command's `first_position`.
+pub fn describe(
+    batch: Batch,
+    numbering: Option<Numbering>,
+    refusal: Option<Failure>,
+) -> (Send, Vec<Message>) {
+    let Batch { destination, kind, mut messages } = batch;
+    if let Some(refusal) = check(&destination, &messages).err().or(refusal) {
+        return (Send { numbering, refusal: Some(refusal), ..Send::default() }, Vec::new());
+    }
+    let mut send = Send { destination, kind, numbering, ..Send::default() };
+    for (number, message) in (0..).zip(&mut messages) {
+        if let Err(refusal) = limits::check_message(message) {
+            send.refusals.insert(number, refusal);
+            *message = Message::default();
+        }
+        if !message.duplicate_id.is_empty() {
+            send.duplicate_ids.insert(number, message.duplicate_id.clone());
+        }
+        if message.non_persistent {
+            send.non_persistent.push(number);
+        }
+    }
+    send.sizes = messages.iter().map(|message| message.size() as u32).collect();
+    if messages.iter().any(|message| message.key.is_some()) {
+        let hash = |message: &Message| message.key.as_ref().map_or(0, |key| key_hash(key) + 1);
+        send.key_hashes = messages.iter().map(hash).collect();
+    }
+    (send, messages)
+}
+
+fn check(destination: &str, messages: &[Message]) -> Result<(), Failure> {
+    names::check_destination(destination)?;
+    if messages.len() > limits::BATCH_MESSAGES {
+        let cause = format!(
+            "the batch has {} messages, and the limit is {}",
+            messages.len(),
+            limits::BATCH_MESSAGES
+        );
+        return Err(Failure::new(Code::Invalid, cause));
+    }
+    Ok(())
+}
+
+/// The hash by which Kafka's Java client picks a partition: MurmurHash2 without its sign bit.
+fn key_hash(key: &[u8]) -> u32 {
+    murmur2::murmur2(key, murmur2::KAFKA_SEED) & 0x7fff_ffff
+}
+
+/// The length of a message's part.
+pub fn part_len(message: &Message) -> usize {
+    1 + message.encoded_len()
+}
+
+/// Writes a message's part.
+pub fn write_part(message: &Message, buffer: &mut impl BufMut) {
+    buffer.put_u8(NATIVE);
+    message.encode_raw(buffer);
+}
+
+/// Reads a message's part, without copying its body. `None` if this version does not know its encoding.
+pub fn read_part(part: &Bytes) -> Option<Message> {
+    (part.first() == Some(&NATIVE)).then(|| Message::decode(part.slice(1..)).ok()).flatten()
+}

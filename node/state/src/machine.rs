@@ -1,0 +1,255 @@
+//! The machine's parts, and the path of an entry through them.
+
+use std::{collections::BTreeSet, ops::Range, path::Path};
+
+use bytes::Bytes;
+use holdfast_client::proto::{Failure, Receipts};
+use prost::Message;
+use rocksdb::WriteBatch;
+
+use crate::{
+    Database, Effect, Reply, StateError, View,
+    catalog::Catalog,
+    format::{Cluster, DuplicateId, Producer, Progress, Submission, Timer, Verdict, command::Verb},
+    runs::Runs,
+    store::{Result, Table, schema},
+};
+
+/// The rules that this build's `apply` follows.
+const APPLY_VERSION: u32 = 1;
+
+/// An entry can give out this many bits' worth of ids. Since they follow from its index, the loss
+/// of one entry does not change the meaning of later ones.
+pub(crate) const ID_BITS: u32 = 20;
+
+/// Pending changes go to RocksDB at this many rows, or after this many bytes of commands.
+const COMMIT_ROWS: usize = 8192;
+const COMMIT_COMMAND_BYTES: usize = 1 << 20;
+
+/// A committed entry that this node's journal has synced.
+pub struct Entry<'a> {
+    pub index: u64,
+    /// Stored with the index, for replication.
+    pub mark: &'a Bytes,
+    pub time_ms: u64,
+    pub content: Content,
+}
+
+/// What an entry holds for the machine.
+pub enum Content {
+    /// An encoded [`Submission`].
+    Commands(Bytes),
+    /// Nothing: it is one of Raft's own.
+    Blank,
+    /// Its commands were damaged on every replica, and an operator gave them up.
+    Lost,
+}
+
+/// Why a command was not carried out.
+pub(crate) enum Halt {
+    /// Every replica refuses it alike, before changing anything.
+    Refused(Failure),
+    Failed(StateError),
+}
+
+impl From<Failure> for Halt {
+    fn from(failure: Failure) -> Self {
+        Self::Refused(failure)
+    }
+}
+
+impl From<StateError> for Halt {
+    fn from(error: StateError) -> Self {
+        Self::Failed(error)
+    }
+}
+
+pub(crate) type Outcome<T> = Result<T, Halt>;
+
+/// Parts the refusal, which is an answer, from the failure, which stops the node.
+pub(crate) fn answer<T>(outcome: Outcome<T>) -> Result<Result<T, Failure>> {
+    match outcome {
+        Ok(value) => Ok(Ok(value)),
+        Err(Halt::Refused(failure)) => Ok(Err(failure)),
+        Err(Halt::Failed(error)) => Err(error),
+    }
+}
+
+/// The replicated state. After any [`StateError`] from `apply` it must be dropped uncommitted.
+pub struct Machine {
+    database: Database,
+    progress: Progress,
+    uncommitted_bytes: Option<usize>,
+    pub(crate) cluster: Cluster,
+    pub(crate) catalog: Catalog,
+    pub(crate) runs: Runs,
+    pub(crate) producers: Table<1, Producer>,
+    pub(crate) receipts: Table<2, Receipts>,
+    pub(crate) duplicate_ids: Table<2, DuplicateId>,
+    pub(crate) timers: Table<2, Timer>,
+    /// Of the entry being applied: its effects, and the destinations that may now have something to deliver.
+    pub(crate) effects: Vec<Effect>,
+    pub(crate) stirred: BTreeSet<u64>,
+}
+
+impl Machine {
+    /// Opens the state in a folder. Without `create`, a missing one is damage.
+    pub fn open(folder: &Path, create: bool) -> Result<Self> {
+        let database = Database::open(folder, create)?;
+        let view = View::of(&database)?;
+        let cluster = view.get(schema::CLUSTER, &[])?;
+        let cluster =
+            cluster.unwrap_or(Cluster { apply_version: APPLY_VERSION, ..Cluster::default() });
+        if cluster.apply_version > APPLY_VERSION {
+            return Err(StateError::Newer(format!(
+                "the cluster's apply version {}",
+                cluster.apply_version
+            )));
+        }
+        Ok(Self {
+            progress: Progress { schema_version: schema::VERSION, ..view.progress().clone() },
+            uncommitted_bytes: None,
+            catalog: Catalog::load(&view, cluster.configuration())?,
+            cluster,
+            runs: Runs::new(&database),
+            producers: Table::new(schema::PRODUCERS, &database),
+            receipts: Table::new(schema::RECEIPTS, &database),
+            duplicate_ids: Table::new(schema::DUPLICATE_IDS, &database),
+            timers: Table::new(schema::TIMERS, &database),
+            effects: Vec::new(),
+            stirred: BTreeSet::new(),
+            database,
+        })
+    }
+
+    /// The last applied entry.
+    pub fn progress(&self) -> &Progress {
+        &self.progress
+    }
+
+    /// The result of the last comparison of the replicas.
+    pub fn verdict(&self) -> Option<&Verdict> {
+        self.cluster.verdict.as_ref()
+    }
+
+    /// Applies the next entry.
+    pub fn apply(&mut self, entry: Entry<'_>) -> Result<Vec<Effect>> {
+        self.progress.index = Some(entry.index);
+        self.progress.mark = entry.mark.to_vec();
+        self.cluster.last_id = entry.index << ID_BITS;
+        let mut uncommitted_bytes = self.uncommitted_bytes.unwrap_or(0);
+        match entry.content {
+            Content::Blank => self.cluster.interrupted = true,
+            Content::Lost => self.pass_lost_entry(),
+            Content::Commands(commands) => {
+                uncommitted_bytes += commands.len();
+                let submission =
+                    Submission::decode(commands).map_err(|_| self.unknown_command())?;
+                self.cluster.interrupted |= submission.open.is_some();
+                self.advance_clock(entry.time_ms);
+                self.submit(submission)?;
+                self.dispatch()?;
+            }
+        }
+        self.uncommitted_bytes = Some(uncommitted_bytes);
+        if uncommitted_bytes >= COMMIT_COMMAND_BYTES || self.pending_rows() >= COMMIT_ROWS {
+            self.commit()?;
+        }
+        Ok(std::mem::take(&mut self.effects))
+    }
+
+    fn advance_clock(&mut self, time_ms: u64) {
+        let cluster = &mut self.cluster;
+        let step = time_ms.saturating_sub(cluster.now_ms);
+        cluster.now_ms += step;
+        if !std::mem::take(&mut cluster.interrupted) {
+            cluster.led_ms += step;
+        }
+    }
+
+    pub(crate) fn execute(&mut self, session: u64, verb: Option<Verb>) -> Outcome<Reply> {
+        match verb.ok_or_else(|| self.unknown_command())? {
+            Verb::Send(send) => return self.send(send).map(Reply::Receipts),
+            Verb::OpenProducer(open) => {
+                return self.open_producer(open.producer).map(Reply::Producer);
+            }
+            Verb::Attach(attach) => return self.attach(session, attach).map(Reply::Attached),
+            Verb::Change(change) => return self.change(change).map(Reply::Removed),
+            Verb::Verify(_) => {
+                self.effects.push(Effect::Verify);
+                return Ok(Reply::Index(self.index()));
+            }
+            Verb::Settle(settle) => {
+                self.settle(settle.consumer, &settle.settle.unwrap_or_default())?
+            }
+            Verb::CloseProducer(close) => self.forget_producer(close.producer)?,
+            Verb::Detach(detach) => self.detach(detach.consumer, Some(detach.attempt)),
+            Verb::Barrier(_) => {}
+            Verb::Sweep(sweep) => return Ok(self.sweep(&sweep.destinations)?),
+            Verb::EndSession(end) => self.end_session(end.session),
+            Verb::RecordVerdict(verdict) => {
+                self.cluster.verdict = Some(Verdict { time_ms: self.cluster.now_ms, ..verdict });
+            }
+            Verb::GiveUp(give_up) => self.give_up(&give_up.messages)?,
+        }
+        Ok(Reply::Done)
+    }
+
+    /// Skipping what it does not understand would make this replica differ from the others.
+    pub(crate) fn unknown_command(&self) -> StateError {
+        StateError::Newer(format!("a command in entry {}", self.index()))
+    }
+
+    /// The index of the entry being applied.
+    pub(crate) fn index(&self) -> u64 {
+        self.progress.index()
+    }
+
+    fn pending_rows(&self) -> usize {
+        self.runs.pending_rows()
+            + self.producers.pending_rows()
+            + self.receipts.pending_rows()
+            + self.duplicate_ids.pending_rows()
+            + self.timers.pending_rows()
+    }
+
+    /// Writes everything applied to RocksDB in one batch, and returns the database, to be flushed
+    /// or copied without holding up the machine.
+    pub fn commit(&mut self) -> Result<Database> {
+        if self.uncommitted_bytes.take().is_some() {
+            let mut batch = WriteBatch::default();
+            schema::PROGRESS.put(&mut batch, &[], &self.progress);
+            schema::CLUSTER.put(&mut batch, &[], &self.cluster);
+            self.catalog.drain_into(&mut batch);
+            self.runs.drain_into(&mut batch);
+            self.producers.drain_into(&mut batch);
+            self.receipts.drain_into(&mut batch);
+            self.duplicate_ids.drain_into(&mut batch);
+            self.timers.drain_into(&mut batch);
+            self.database.write(batch)?;
+        }
+        Ok(self.database.clone())
+    }
+
+    /// A view of everything applied.
+    pub fn view(&mut self) -> Result<View> {
+        View::of(&self.commit()?)
+    }
+
+    /// Since the last call, at most this many bytes have died within each range of entries.
+    pub fn take_released(&mut self) -> Vec<(Range<u64>, u64)> {
+        self.runs.take_released()
+    }
+}
+
+impl Cluster {
+    pub(crate) fn new_id(&mut self) -> u64 {
+        self.last_id += 1;
+        self.last_id
+    }
+
+    /// Whether a number that was expected after this entry may have gone with a lost one.
+    pub(crate) fn has_gap_after(&self, index: u64) -> bool {
+        self.lost_entries.last().is_some_and(|&lost| lost > index)
+    }
+}

@@ -1,0 +1,181 @@
+//! Where a setting's value comes from: the destination, else the most specific policy that has
+//! it, else the cluster's default. A journal takes nothing from wildcards or the cluster.
+
+use std::collections::BTreeMap;
+
+use holdfast_client::{
+    names,
+    proto::{Code, EffectiveSetting, Failure, Kind, SettingsChange, effective_setting::Source},
+    settings::{self, Setting, Value},
+};
+
+use crate::format::{self, Cluster, Configuration, Destination, Edit, value};
+
+pub type Settings = BTreeMap<String, format::Value>;
+
+/// Reads a client's change of settings. Text is parsed before the log, so `apply` sees only values.
+pub fn parse_edit(change: &SettingsChange) -> Result<Edit, Failure> {
+    let mut edit = Edit::default();
+    for (name, text) in &change.set {
+        let value = match settings::find(name)?.parse(text)? {
+            Value::Number(number) => value::Value::Number(number),
+            Value::Text(text) => value::Value::Text(text.into()),
+        };
+        edit.set.insert(name.clone(), format::Value { value: Some(value) });
+    }
+    for name in &change.unset {
+        if edit.set.contains_key(settings::find(name)?.name) {
+            return Err(Failure::new(Code::Invalid, format!("{name} is both set and unset")));
+        }
+        edit.unset.push(name.clone());
+    }
+    Ok(edit)
+}
+
+impl Edit {
+    /// The settings after this edit, if `subject` may have all that it sets.
+    pub(crate) fn applied_to(
+        self,
+        mut current: Settings,
+        subject: &str,
+        allowed: impl Fn(&Setting) -> bool,
+    ) -> Result<Settings, Failure> {
+        for name in self.set.keys() {
+            if !allowed(settings::find(name)?) {
+                return Err(Failure::new(
+                    Code::Invalid,
+                    format!("{name} cannot be set on {subject}"),
+                ));
+            }
+        }
+        current.retain(|name, _| !self.unset.contains(name));
+        current.extend(self.set);
+        Ok(current)
+    }
+}
+
+impl format::Value {
+    pub(crate) fn get(&self) -> Value<'_> {
+        match &self.value {
+            Some(value::Value::Text(text)) => Value::Text(text),
+            Some(value::Value::Number(number)) => Value::Number(*number),
+            None => Value::Number(0),
+        }
+    }
+}
+
+impl Cluster {
+    pub(crate) fn configuration(&self) -> &Configuration {
+        static EMPTY: Configuration = Configuration {
+            defaults: BTreeMap::new(),
+            journal_defaults: BTreeMap::new(),
+            policies: Vec::new(),
+        };
+        self.configuration.as_ref().unwrap_or(&EMPTY)
+    }
+}
+
+/// The places to look for a setting, in order.
+pub struct Layers<'a> {
+    layers: Vec<(Source, &'a str, &'a Settings)>,
+    journal: bool,
+}
+
+impl<'a> Layers<'a> {
+    /// The defaults of the cluster, or of journals as a class.
+    pub fn defaults(configuration: &'a Configuration, journal: bool) -> Self {
+        let layer = match journal {
+            true => (Source::Journals, "", &configuration.journal_defaults),
+            false => (Source::Cluster, "", &configuration.defaults),
+        };
+        Self { layers: vec![layer], journal }
+    }
+
+    pub fn of(configuration: &'a Configuration, destination: &'a Destination) -> Self {
+        let journal = destination.is_journal();
+        let policies = configuration.policies.iter().filter(|policy| match journal {
+            true => policy.pattern == destination.name,
+            false => names::matches(&policy.pattern, &destination.name),
+        });
+        let mut layers = vec![(Source::Own, "", &destination.settings)];
+        layers.extend(
+            policies.map(|policy| (Source::Policy, policy.pattern.as_str(), &policy.settings)),
+        );
+        layers.extend(Self::defaults(configuration, journal).layers);
+        Self { layers, journal }
+    }
+
+    fn find(&self, setting: &Setting) -> (Value<'a>, Source, &'a str) {
+        let built_in = if self.journal { setting.journal_default } else { Some(setting.default) };
+        let Some(built_in) = built_in else { return (setting.default, Source::BuiltIn, "") };
+        let set = |&(source, pattern, layer): &(Source, &'a str, &'a Settings)| {
+            Some((layer.get(setting.name)?.get(), source, pattern))
+        };
+        self.layers.iter().find_map(set).unwrap_or((built_in, Source::BuiltIn, ""))
+    }
+
+    pub fn number(&self, setting: &Setting) -> u64 {
+        match self.find(setting).0 {
+            Value::Number(number) => number,
+            Value::Text(_) => unreachable!("{} is not a number", setting.name),
+        }
+    }
+
+    pub fn is_on(&self, setting: &Setting) -> bool {
+        self.number(setting) != 0
+    }
+
+    pub fn journal_prefix(&self, kind: Kind) -> &'a str {
+        let setting = if kind == Kind::Topic {
+            settings::TOPIC_JOURNAL_PREFIX
+        } else {
+            settings::QUEUE_JOURNAL_PREFIX
+        };
+        match self.find(setting).0 {
+            Value::Text(prefix) => prefix,
+            Value::Number(_) => unreachable!("{} is not text", setting.name),
+        }
+    }
+
+    pub fn effective(&self, setting: &Setting) -> EffectiveSetting {
+        let (value, source, policy) = self.find(setting);
+        EffectiveSetting {
+            name: setting.name.into(),
+            value: setting.format(value),
+            source: source.into(),
+            policy: policy.into(),
+        }
+    }
+}
+
+/// A destination's effective settings, worked out when they change rather than for each message.
+#[derive(Debug, Clone)]
+pub struct Rules {
+    /// The name of the journal to write to, if journaling is on.
+    pub journal: Option<String>,
+    pub duplicate_window_ms: u64,
+    pub max_message_size: u64,
+    pub max_messages: u64,
+    pub max_bytes: u64,
+    pub retention_ms: u64,
+    pub retention_bytes: u64,
+    pub evict_unread: bool,
+}
+
+impl Rules {
+    pub fn of(configuration: &Configuration, destination: &Destination) -> Self {
+        let layers = Layers::of(configuration, destination);
+        let journal =
+            || format!("{}{}", layers.journal_prefix(destination.kind()), destination.name);
+        Self {
+            journal: (layers.is_on(settings::JOURNALING) && !destination.deleted).then(journal),
+            duplicate_window_ms: layers.number(settings::DUPLICATE_WINDOW),
+            max_message_size: layers.number(settings::MAX_MESSAGE_SIZE),
+            max_messages: layers.number(settings::MAX_MESSAGES),
+            max_bytes: layers.number(settings::MAX_BYTES),
+            retention_ms: layers.number(settings::RETENTION),
+            retention_bytes: layers.number(settings::RETENTION_BYTES),
+            evict_unread: layers.is_on(settings::EVICT_UNREAD),
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Bookkeeping by ranges, so that its cost follows deliveries and not messages.
+
+use std::{collections::BTreeMap, ops::Range};
+
+use crate::format::{Consumer, Span, Subscription};
+
+/// Spans by their first number, which is an offset or a tag. None overlap.
+pub type Spans = BTreeMap<u64, Span>;
+
+impl Span {
+    pub(crate) fn offsets(&self) -> Range<u64> {
+        self.offset..self.offset + u64::from(self.count)
+    }
+}
+
+/// Removes and returns whatever lies within a range of numbers.
+pub fn cut(spans: &mut Spans, numbers: Range<u64>) -> Vec<Span> {
+    if numbers.is_empty() {
+        return Vec::new();
+    }
+    split(spans, numbers.start);
+    split(spans, numbers.end);
+    spans.extract_if(numbers, |_, _| true).map(|(_, span)| span).collect()
+}
+
+fn split(spans: &mut Spans, at: u64) {
+    let Some((&first, span)) = spans.range_mut(..at).next_back() else { return };
+    let kept = at - first;
+    if kept < u64::from(span.count) {
+        let kept_bytes = span.bytes * kept / u64::from(span.count);
+        let rest = Span {
+            offset: span.offset + kept,
+            count: span.count - kept as u32,
+            bytes: span.bytes - kept_bytes,
+            ..*span
+        };
+        (span.count, span.bytes) = (kept as u32, kept_bytes);
+        spans.insert(at, rest);
+    }
+}
+
+impl Consumer {
+    /// Ends the leases under these tags.
+    pub(crate) fn take_leases(&mut self, tags: Range<u64>) -> Vec<Span> {
+        let spans = cut(&mut self.leases, tags);
+        for span in &spans {
+            self.leased -= span.count;
+            self.leased_bytes -= span.bytes;
+        }
+        spans
+    }
+}
+
+impl Subscription {
+    /// Queues spans for redelivery. Unless the consumer may have `seen` them, the delivery does not count.
+    pub(crate) fn give_back(&mut self, spans: Vec<Span>, seen: bool) {
+        for span in spans {
+            let span = Span { deliveries: span.deliveries - u32::from(!seen), ..span };
+            self.cursors[span.partition as usize].returned.insert(span.offset, span);
+        }
+    }
+
+    /// Every span that has been delivered and not acked.
+    pub(crate) fn unsettled(&self) -> impl Iterator<Item = &Span> {
+        let leased = self.consumers.values().flat_map(|consumer| consumer.leases.values());
+        leased.chain(self.cursors.iter().flat_map(|cursor| cursor.returned.values()))
+    }
+
+    /// The lowest unacked offset in each partition.
+    pub(crate) fn floors(&self) -> Vec<u64> {
+        let mut floors: Vec<u64> = self.cursors.iter().map(|cursor| cursor.next).collect();
+        for span in self.unsettled() {
+            let floor = &mut floors[span.partition as usize];
+            *floor = span.offset.min(*floor);
+        }
+        floors
+    }
+}

@@ -1,0 +1,29 @@
+//! Every table, with the meaning of its key. A stored key is the table's byte and then these
+//! numbers, big-endian.
+
+use holdfast_client::proto::Receipts;
+
+use super::Schema;
+use crate::format::{
+    Cluster, Destination, DuplicateId, Producer, Progress, Run, RunPointer, Timer,
+};
+
+/// The version of the keys and values below.
+pub const VERSION: u32 = 1;
+
+pub const PROGRESS: Schema<0, Progress> = Schema::new(1);
+pub const CLUSTER: Schema<0, Cluster> = Schema::new(2);
+/// Destination.
+pub const DESTINATIONS: Schema<1, Destination> = Schema::new(3);
+/// Log index, destination, partition, first offset. Log order is also the order of time.
+pub const RUNS: Schema<4, Run> = Schema::new(4);
+/// Destination, partition, the run's last offset. Only for runs that still hold a message.
+pub const OFFSETS: Schema<3, RunPointer> = Schema::new(5);
+/// Producer.
+pub const PRODUCERS: Schema<1, Producer> = Schema::new(6);
+/// Producer, sequence.
+pub const RECEIPTS: Schema<2, Receipts> = Schema::new(7);
+/// Destination, the duplicate id's hash.
+pub const DUPLICATE_IDS: Schema<2, DuplicateId> = Schema::new(8);
+/// Cluster time, a unique number.
+pub const TIMERS: Schema<2, Timer> = Schema::new(9);
