@@ -3,7 +3,7 @@
 use crate::history::Label;
 
 pub(super) fn make(label: Label) -> Vec<u8> {
-    let mut random = fastrand::Rng::with_seed(u64::from(label.producer) << 40 | label.sequence);
+    let mut random = fastrand::Rng::with_seed(u64::from(label.producer) << 32 ^ label.sequence);
     let longest = if random.u32(..500) == 0 { 200_000 } else { 1500 };
     let mut filler = vec![0; random.usize(..longest)];
     random.fill(&mut filler);
