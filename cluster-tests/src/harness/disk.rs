@@ -93,3 +93,25 @@ impl Disk {
         self.scratch.path().join("image")
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::harness::prerequisites;
+
+    #[test]
+    fn a_power_cut_keeps_what_was_synced_and_nothing_else() {
+        if !prerequisites::root() {
+            return;
+        }
+        let disk = Disk::new(32 << 20);
+        let path = disk.path().join("file");
+        fs::write(&path, "synced").unwrap();
+        File::open(&path).unwrap().sync_all().unwrap();
+        io::Write::write_all(&mut File::options().write(true).open(&path).unwrap(), b"cached")
+            .unwrap();
+        disk.cut_power();
+        disk.restore_power();
+        assert_eq!(fs::read_to_string(path).unwrap(), "synced");
+    }
+}

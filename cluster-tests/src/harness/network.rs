@@ -83,3 +83,34 @@ impl Namespace {
         format!("/proc/{}/fd/{}", process::id(), self.0.as_raw_fd()).into()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        io::ErrorKind,
+        net::{SocketAddr, TcpStream},
+        time::Duration,
+    };
+
+    use super::*;
+    use crate::harness::{firewall::Firewall, prerequisites};
+
+    #[test]
+    fn a_firewall_silences_a_host_until_it_is_healed() {
+        if !prerequisites::root() {
+            return;
+        }
+        let network = Network::enter();
+        let (ip, namespace) = network.add_host(1);
+        let firewall = Firewall(namespace.path());
+        let knock = |millis| {
+            let patience = Duration::from_millis(millis);
+            TcpStream::connect_timeout(&SocketAddr::from((ip, 9)), patience).unwrap_err().kind()
+        };
+        firewall.drop_from(Network::CLIENTS);
+        assert_eq!(knock(300), ErrorKind::TimedOut);
+        firewall.heal();
+        firewall.throttle(1024);
+        assert_eq!(knock(30_000), ErrorKind::ConnectionRefused);
+    }
+}
