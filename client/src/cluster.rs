@@ -65,16 +65,14 @@ impl Cluster {
         cluster_call!(self.replace_member, Change, member(name, peer_address)).map(drop)
     }
 
-    /// The messages of which no replica has a good copy.
-    pub async fn lost(&self) -> Result<Vec<proto::LostMessage>, Error> {
-        Ok(cluster_call!(self.give_up_lost, Read, proto::GiveUpLostRequest { dry_run: true })?
-            .messages)
+    /// The messages and log entries of which no replica has a good copy.
+    pub async fn lost(&self) -> Result<proto::GivenUp, Error> {
+        cluster_call!(self.give_up_lost, View, proto::GiveUpLostRequest { dry_run: true })
     }
 
-    /// Removes the messages of which no replica has a good copy, and lists them.
-    pub async fn give_up_lost(&self) -> Result<Vec<proto::LostMessage>, Error> {
-        Ok(cluster_call!(self.give_up_lost, Change, proto::GiveUpLostRequest { dry_run: false })?
-            .messages)
+    /// Removes what [`Cluster::lost`] lists, and lists it.
+    pub async fn give_up_lost(&self) -> Result<proto::GivenUp, Error> {
+        cluster_call!(self.give_up_lost, Rescue, proto::GiveUpLostRequest { dry_run: false })
     }
 }
 

@@ -18,6 +18,8 @@ const HTTP2_FRAME_BYTES: u32 = 1 << 20;
 pub(super) struct Directory {
     entries: BTreeMap<String, Entry>,
     discovery: bool,
+    /// The cluster that the given addresses belong to, once one has said.
+    cluster_id: String,
 }
 
 #[derive(Debug)]
@@ -43,7 +45,7 @@ impl Directory {
         if entries.is_empty() {
             return Err(Error::refused(Code::Invalid, "no server address was given"));
         }
-        Ok(Self { entries, discovery })
+        Ok(Self { entries, discovery, cluster_id: String::new() })
     }
 
     pub fn addresses(&self) -> impl ExactSizeIterator<Item = &String> {
@@ -56,15 +58,25 @@ impl Directory {
         Some(entry.channel.get_or_insert_with(|| entry.endpoint.connect_lazy()).clone())
     }
 
-    pub fn answered(&mut self, address: &str, location: &Location) {
-        if let Some(entry) = self.entries.get_mut(address) {
-            entry.trouble = (!location.serving).then(|| {
-                format!("{} is up but has no leader, which takes a majority", location.name)
-            });
+    /// Returns whether to believe the answer. An advertised address, a container's above all, may
+    /// lead somewhere else from here.
+    pub fn answered(&mut self, address: &str, location: &Location) -> bool {
+        let Some(entry) = self.entries.get_mut(address) else { return false };
+        if entry.given && !location.cluster_id.is_empty() {
+            self.cluster_id.clone_from(&location.cluster_id);
+        } else if !entry.given && location.cluster_id != self.cluster_id {
+            entry.trouble = Some(format!("{} is not a member of this cluster", location.name));
+            return false;
         }
-        if !self.discovery {
-            return;
+        entry.trouble = (!location.serving)
+            .then(|| format!("{} is up but has no leader, which takes a majority", location.name));
+        if self.discovery {
+            self.learn(address, location);
         }
+        true
+    }
+
+    fn learn(&mut self, address: &str, location: &Location) {
         // Only the leader's list is sure to be current.
         if location.serving && location.leader == location.name {
             let advertised = |known: &String| location.addresses.values().any(|each| each == known);
@@ -131,6 +143,18 @@ mod tests {
         for address in ["host", ":7400", "host:", "host:99999", "http://host:1", "a:1/b", "u@a:1"] {
             assert!(Entry::new(address, true).is_none(), "{address}");
         }
+    }
+
+    #[test]
+    fn another_cluster_at_an_advertised_address_is_not_believed() {
+        let mut directory = Directory::new(vec!["given:1".into()], true).unwrap();
+        let addresses = [("n2".into(), "learned:1".into())].into();
+        let ours = Location { cluster_id: "ours".into(), addresses, ..Default::default() };
+        assert!(directory.answered("given:1", &ours));
+        assert!(directory.answered("learned:1", &ours));
+        assert!(
+            !directory.answered("learned:1", &Location { cluster_id: "theirs".into(), ..ours })
+        );
     }
 
     #[test]

@@ -10,6 +10,8 @@ use crate::{Error, limits, proto::messaging_client::MessagingClient};
 
 /// Carries questions `Q` and answers `A`. Its user bounds the questions that are outstanding.
 pub(crate) struct Link<Q, A> {
+    /// Ids of producers and consumers mean nothing in another cluster, such as a recovered one.
+    pub cluster_id: String,
     questions: Option<mpsc::UnboundedSender<Q>>,
     answers: BoxStream<'static, Result<A, Status>>,
     watchdog: BoxFuture<'static, Break>,
@@ -24,11 +26,13 @@ impl<Q, A: Send + 'static> Link<Q, A> {
     where
         F: Future<Output = Result<Response<Streaming<A>>, Status>> + Send + 'static,
     {
-        let channel = retry.route(Need::Service).await?.channel.clone();
+        let route = retry.route(Need::Service).await?;
+        let channel = route.channel.clone();
         let node = MessagingClient::new(channel).max_decoding_message_size(limits::FRAME_BYTES);
         let (questions, queued) = mpsc::unbounded_channel();
         let call = start(node, UnboundedReceiverStream::new(queued));
         Ok(Self {
+            cluster_id: route.cluster_id.clone(),
             questions: Some(questions),
             answers: call.map_ok(Response::into_inner).try_flatten_stream().boxed(),
             watchdog: Box::pin(retry.watchdog(true)),

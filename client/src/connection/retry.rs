@@ -130,6 +130,8 @@ pub(crate) enum Effect {
     Scan,
     /// Changes something, once however often it is tried.
     Change,
+    /// A change that a cluster may need before it can have a leader.
+    Rescue,
 }
 
 /// Makes a unary call, on whichever node can answer it.
@@ -139,7 +141,9 @@ pub(crate) async fn call<Q: Clone, A, F: Future<Output = Result<Response<A>, Sta
     question: Q,
     attempt: impl Fn(Channel, Request<Q>) -> F,
 ) -> Result<A, Error> {
-    let need = if effect == Effect::View { Need::Answer } else { Need::Service };
+    let need =
+        if matches!(effect, Effect::View | Effect::Rescue) { Need::Answer } else { Need::Service };
+    let changes = matches!(effect, Effect::Change | Effect::Rescue);
     let request_id = super::unique_id();
     let mut retry = Retry::new(router);
     let mut in_doubt = false;
@@ -149,7 +153,7 @@ pub(crate) async fn call<Q: Clone, A, F: Future<Output = Result<Response<A>, Sta
             Err(error) => return Err(if in_doubt { error.in_doubt() } else { error }),
         };
         let mut request = Request::new(question.clone());
-        if effect == Effect::Change {
+        if changes {
             request.metadata_mut().insert(REQUEST_ID_KEY, request_id.into());
         }
         let reason = tokio::select! {
@@ -160,7 +164,7 @@ pub(crate) async fn call<Q: Clone, A, F: Future<Output = Result<Response<A>, Sta
             },
             reason = retry.watchdog(effect != Effect::Scan) => reason,
         };
-        in_doubt |= effect == Effect::Change && matches!(reason, Break::Unanswered(_));
+        in_doubt |= changes && matches!(reason, Break::Unanswered(_));
         retry.broke(reason)?;
     }
 }

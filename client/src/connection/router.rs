@@ -51,6 +51,7 @@ pub(crate) struct Router {
 pub(crate) struct Route {
     pub address: String,
     pub channel: Channel,
+    pub cluster_id: String,
     name: String,
     term: u64,
     superseded: watch::Sender<bool>,
@@ -108,6 +109,7 @@ impl Router {
                 return Arc::new(Route {
                     address,
                     channel,
+                    cluster_id: location.cluster_id,
                     name: location.name,
                     term: location.term,
                     superseded: watch::Sender::new(false),

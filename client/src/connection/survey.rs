@@ -77,8 +77,8 @@ async fn probe(directory: &Mutex<Directory>, address: &str) -> Option<Answer> {
     let cause = match timeout(ANSWER_TIMEOUT, node.locate(LocateRequest {})).await {
         Ok(Ok(response)) => {
             let location = response.into_inner();
-            directory.lock().answered(address, &location);
-            return Some(Answer { address: address.into(), channel, location });
+            let believed = directory.lock().answered(address, &location);
+            return believed.then(|| Answer { address: address.into(), channel, location });
         }
         Ok(Err(status)) => root_cause(&status),
         Err(_) => "no answer".into(),

@@ -1,6 +1,6 @@
 //! The task that keeps a consumer attached, over one stream after another.
 
-use std::sync::Arc;
+use std::{collections::VecDeque, sync::Arc};
 
 use tokio::sync::oneshot;
 
@@ -13,11 +13,17 @@ use crate::{
     },
 };
 
+/// The most broken streams that are kept open while the consumer looks for another.
+const KEPT_STREAMS: usize = 8;
+
 type Stream = Link<ConsumeRequest, ConsumeResponse>;
 
 struct Driver {
     shared: Arc<Shared>,
     retry: Retry,
+    cluster_id: String,
+    /// Dropping a stream detaches its consumer, so these are kept until another has taken over.
+    previous: VecDeque<Stream>,
     /// Takes the outcome of the first attach.
     report: Option<oneshot::Sender<Result<(), Error>>>,
 }
@@ -33,7 +39,13 @@ pub(super) async fn run(
     retry: Retry,
     report: oneshot::Sender<Result<(), Error>>,
 ) {
-    let mut driver = Driver { shared, retry, report: Some(report) };
+    let mut driver = Driver {
+        shared,
+        retry,
+        cluster_id: String::new(),
+        previous: VecDeque::new(),
+        report: Some(report),
+    };
     if let Err(error) = driver.stay_attached().await {
         driver.report(Err(error.clone()));
         driver.shared.inbox.lock().end(error);
@@ -43,19 +55,22 @@ pub(super) async fn run(
 
 impl Driver {
     async fn stay_attached(&mut self) -> Result<(), Error> {
-        // Dropping a stream detaches its consumer, so it is kept until the next has taken over.
-        let mut previous = None;
         loop {
             let mut stream = Link::open(&mut self.retry, |mut node, requests| async move {
                 node.consume(requests).await
             })
             .await?;
-            match self.consume(&mut stream, &mut previous).await {
+            if std::mem::replace(&mut self.cluster_id, stream.cluster_id.clone()) != self.cluster_id
+            {
+                self.shared.inbox.lock().change_id(0);
+            }
+            match self.consume(&mut stream).await {
                 Ok(Left::Closed) => return Ok(()),
                 Ok(Left::ToAttachAgain) => {}
                 Err(reason) => self.retry.broke(reason)?,
             }
-            previous.get_or_insert(stream);
+            self.previous.truncate(KEPT_STREAMS - 1);
+            self.previous.push_front(stream);
         }
     }
 
@@ -65,17 +80,13 @@ impl Driver {
         }
     }
 
-    async fn consume(
-        &mut self,
-        stream: &mut Stream,
-        previous: &mut Option<Stream>,
-    ) -> Result<Left, Break> {
+    async fn consume(&mut self, stream: &mut Stream) -> Result<Left, Break> {
         send(stream, Request::Attach(self.shared.inbox.lock().attach()));
         // Settles wait for this, since under a new id their tags would name other messages.
         let Some(Response::Attached(attached)) = stream.answer().await?.response else {
             return Err(Break::Unanswered("the node answered out of turn".into()));
         };
-        *previous = None;
+        self.previous.clear();
         self.report(Ok(()));
         let unanswered = {
             let mut inbox = self.shared.inbox.lock();

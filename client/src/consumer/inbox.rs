@@ -90,11 +90,17 @@ impl Inbox {
         if attached.consumer_id == self.resume.consumer_id {
             return true;
         }
-        (self.resume.consumer_id, self.resume.next_tag) = (attached.consumer_id, 0);
+        let counted_on = !self.arrivals.is_empty() && self.options.limit.is_some();
+        self.change_id(attached.consumer_id);
+        !counted_on || self.keeps_own_place()
+    }
+
+    /// Voids all that was delivered under the old id.
+    pub fn change_id(&mut self, consumer_id: u64) {
+        (self.resume.consumer_id, self.resume.next_tag) = (consumer_id, 0);
         let outcome = if self.keeps_own_place() { Ok(()) } else { Err(taken_back()) };
         self.settlements.abandon(&outcome);
-        let dropped = self.arrivals.drain(..).len();
-        dropped == 0 || self.options.limit.is_none() || self.keeps_own_place()
+        self.arrivals.clear();
     }
 
     pub fn deliver(&mut self, Deliveries { first_tag, messages }: Deliveries) {

@@ -31,10 +31,11 @@ struct Driver {
     shared: Arc<Shared>,
     retry: Retry,
     identity: Identity,
+    cluster_id: String,
 }
 
 pub(super) async fn run(shared: Arc<Shared>, retry: Retry) {
-    let mut driver = Driver { shared, retry, identity: Identity::None };
+    let mut driver = Driver { shared, retry, identity: Identity::None, cluster_id: String::new() };
     driver.retry.renew();
     while driver.await_work().await {
         if let Err(error) = driver.attempt().await {
@@ -71,6 +72,13 @@ impl Driver {
             node.publish(requests).await
         })
         .await?;
+        let earlier = std::mem::replace(&mut self.cluster_id, stream.cluster_id.clone());
+        if self.identity != Identity::None && earlier != self.cluster_id {
+            self.identity = Identity::None;
+            let replaced = Error::OutcomeUnknown("the cluster was replaced by another".into());
+            self.shared.ledger.lock().abandon_sent(&replaced);
+            return Ok(());
+        }
         let ended = match self.identity {
             Identity::None => self.publish(&mut stream, 0).await,
             Identity::Registered(id) => self.publish(&mut stream, id).await,

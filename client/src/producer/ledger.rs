@@ -181,7 +181,7 @@ impl Ledger {
     }
 
     /// Numbering starts afresh after this, so the producer's id must change too.
-    fn abandon_sent(&mut self, error: &Error) {
+    pub fn abandon_sent(&mut self, error: &Error) {
         while let Some(batch) = self.sent.pop_front() {
             self.resolve(batch, Err(error.in_doubt()));
         }

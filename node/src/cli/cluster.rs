@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use holdfast_client::{
     Error,
-    proto::{ClusterStatus, LostMessage, NodeStatus, Notice, Role, Verification},
+    proto::{ClusterStatus, GivenUp, NodeStatus, Notice, Role, Verification},
     units::{self, approximate_size},
 };
 use serde_json::{Value, json};
@@ -218,24 +218,32 @@ fn verified(session: &Session, verification: &Verification) -> Result<(), Fault>
 
 async fn give_up(session: &Session, dry_run: bool) -> Result<(), Fault> {
     let cluster = session.client()?.cluster();
-    let listing = |lost: &[LostMessage]| {
-        let rows = lost
-            .iter()
-            .map(|each| [each.id.unwrap_or_default().to_string(), each.destinations.join(" ")]);
-        table(["LOST MESSAGE", "IN"], rows)
-    };
     let mut lost = cluster.lost().await?;
-    let text = if lost.is_empty() {
-        "No message is known to be lost.".into()
+    let text = if lost == GivenUp::default() {
+        "Nothing is known to be lost.".into()
     } else if dry_run {
-        listing(&lost)
+        lost_table(&lost)
     } else {
-        note(listing(&lost));
-        session
-            .confirm(&format!("give up {} for good", count(lost.len() as u64, "lost message")))?;
+        note(lost_table(&lost));
+        session.confirm("give these up for good")?;
         lost = cluster.give_up_lost().await?;
-        format!("Gave up {}.", count(lost.len() as u64, "message"))
+        format!("Gave up:\n{}", lost_table(&lost))
     };
-    let each = lost.iter().map(|each| json!({ "id": each.id.unwrap_or_default().to_string(), "destinations": each.destinations }));
-    session.result(json!({ "dry_run": dry_run, "messages": each.collect::<Value>() }), text)
+    let messages = lost.messages.iter().map(|each| {
+        json!({ "id": each.id.unwrap_or_default().to_string(), "destinations": each.destinations })
+    });
+    let messages: Value = messages.collect();
+    session
+        .result(json!({ "dry_run": dry_run, "messages": messages, "entries": lost.entries }), text)
+}
+
+fn lost_table(lost: &GivenUp) -> String {
+    let messages = lost.messages.iter().map(|each| {
+        [format!("message {}", each.id.unwrap_or_default()), each.destinations.join(" ")]
+    });
+    let entries = lost
+        .entries
+        .iter()
+        .map(|index| [format!("the damaged parts of log entry {index}"), "(never applied)".into()]);
+    table(["LOST", "FROM"], entries.chain(messages))
 }
