@@ -21,6 +21,8 @@ mod segment;
 mod spares;
 mod store;
 mod tail;
+#[cfg(test)]
+mod tests;
 
 pub use error::Error;
 pub use inspect::{Inspection, SegmentReport, inspect};

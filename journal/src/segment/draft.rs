@@ -76,10 +76,12 @@ impl Draft {
     }
 
     fn write(&mut self) -> Result<(), Error> {
-        let Some((last, _)) = self.waiting.last() else { return Ok(()) };
+        if self.waiting.is_empty() {
+            return Ok(());
+        }
         // A draft is synced before it becomes a segment, so its frames vouch for themselves.
         let records = self.waiting.iter().map(|(record, whole)| (record, *whole));
-        let written = self.writer.write(records, last.index + 1)?;
+        let written = self.writer.write(records, u64::MAX)?;
         self.segment.layout.lock().extend(written);
         self.waiting.clear();
         self.waiting_bytes = 0;

@@ -103,7 +103,7 @@ impl FrameWriter {
     }
 
     /// Writes the records, each with whether it is whole, in one call that copies no body. The
-    /// result describes just these records, and the file up to them.
+    /// result describes just these records, and the file up to them. See [`Frame::synced`].
     pub fn write<'a>(
         &mut self,
         records: impl Iterator<Item = (&'a Record, bool)> + Clone,
@@ -115,7 +115,8 @@ impl FrameWriter {
             let too_large = Error::Unfit { index: record.index, reason: "is 4 GiB or larger" };
             let frame = Frame {
                 index: record.index,
-                synced,
+                // Never beyond its own record: a truncation may keep this frame and cut the next.
+                synced: synced.min(record.index + 1),
                 label: record.label,
                 length: u32::try_from(record.parts.encoded().len()).or(Err(too_large))?,
                 trailer_length: trailer.len() as u32,

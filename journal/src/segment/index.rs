@@ -23,7 +23,6 @@ pub struct Index {
     id: SegmentId,
     records: u64,
     pub end: u64,
-    pub segment_bytes: u64,
 }
 
 pub fn write(
@@ -44,16 +43,21 @@ pub fn write(
 }
 
 impl Index {
-    /// `None` if the file is missing, short or damaged at its start.
-    pub fn open(folder: &Folder, id: SegmentId, access: Access) -> Result<Option<Self>, Error> {
+    /// `None` if the file is missing, short, damaged at its start, or for a segment of another size.
+    pub fn open(
+        folder: &Folder,
+        id: SegmentId,
+        size: u64,
+        access: Access,
+    ) -> Result<Option<Self>, Error> {
         let Some(file) = folder.find(&id.name(Kind::Index), access)? else { return Ok(None) };
         if !Preamble::INDEX.begins(&file)? {
             return Ok(None);
         }
         let header = read_row(&file, id, 0)?.zip(read_row(&file, id, 1)?);
         let Some(((end, segment_bytes), (records, _))) = header else { return Ok(None) };
-        let index = Self { file, id, records, end, segment_bytes };
-        Ok(index.has_its_size()?.then_some(index))
+        let index = Self { file, id, records, end };
+        Ok((segment_bytes == size && index.has_its_size()?).then_some(index))
     }
 
     pub fn has_its_size(&self) -> Result<bool, Error> {

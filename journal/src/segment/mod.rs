@@ -111,8 +111,7 @@ impl Layout {
 
     /// Takes the layout from the index file if that is intact and describes a file of this size.
     pub fn load(folder: &Folder, id: SegmentId, size: u64) -> Result<Option<Self>, Error> {
-        let index = index::Index::open(folder, id, Access::Read)?;
-        let index = index.filter(|index| index.segment_bytes == size);
+        let index = index::Index::open(folder, id, size, Access::Read)?;
         Ok(index.map(|index| Self { end: index.end, bytes: size, places: None }))
     }
 

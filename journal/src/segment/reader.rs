@@ -14,6 +14,7 @@ use crate::{
 /// A segment with its files open.
 pub struct Opened {
     pub segment: Arc<Segment>,
+    folder: Folder,
     file: File,
     size: u64,
     index: Option<Index>,
@@ -65,9 +66,9 @@ impl Opened {
         let Some(file) = folder.find(&segment.id.name(kind), access)? else { return Ok(None) };
         let size = file.size()?;
         let on_disk = segment.layout.lock().places.is_none();
-        let index = if on_disk { Index::open(folder, segment.id, access)? } else { None };
-        let index = index.filter(|index| index.segment_bytes == size);
-        Ok(Some(Self { segment, file, size, index }))
+        let index = if on_disk { Index::open(folder, segment.id, size, access)? } else { None };
+
+        Ok(Some(Self { segment, folder: folder.clone(), file, size, index }))
     }
 
     /// Whether the index is open and both files are as long as they were. Touching a mapped page
@@ -182,7 +183,16 @@ impl Opened {
         if let Some(offset) = search(&self.segment.layout.lock()) {
             return Ok(offset);
         }
-        match self.index.as_ref().map(|file| file.find(index)).transpose()? {
+        let found = match &self.index {
+            Some(file) => Some(file.find(index)?),
+            None => {
+                // It may have moved from memory to disk since the segment was opened.
+                let size = self.file.size()?;
+                let file = Index::open(&self.folder, self.segment.id, size, Access::Read)?;
+                file.map(|file| file.find(index)).transpose()?
+            }
+        };
+        match found {
             Some(Found::Here(offset)) => return Ok(Some(offset)),
             Some(Found::Missing) => return Ok(None),
             Some(Found::Damaged) | None => {}

@@ -52,6 +52,8 @@ impl Store {
             // Nothing unknown has happened, and the next attempt writes the same bytes again.
             Err(error @ Error::Disk { .. }) if error.is_disk_full() => {
                 self.tail.lock().return_batch(batch);
+                // The writer thread may have gone to sleep while another caller had the batch.
+                self.appended.notify_one();
                 return Err(error);
             }
             result => result.map_err(|cause| self.poison(cause)),

@@ -77,9 +77,9 @@ pub struct Store {
     readers: RwLock<()>,
     segments: Mutex<Segments>,
     pub tail: Mutex<Tail>,
-    /// Signalled, under `tail`, when there is something to commit.
+    /// Signalled when there is something to commit.
     pub appended: Condvar,
-    /// Signalled, under `tail`, when upkeep should not wait for its next turn.
+    /// Signalled when upkeep should not wait for its next turn.
     pub rotated: Condvar,
     maps: read::Maps,
     spares: Spares,
