@@ -1,0 +1,63 @@
+//! Accepts other nodes' connections, and refuses calls meant for another node before Raft sees
+//! them. Otherwise a wiped node would vote and acknowledge as its old self.
+
+use std::sync::Arc;
+
+use tokio::net::TcpListener;
+use tonic::{
+    Request, Status,
+    service::interceptor::InterceptedService,
+    transport::{Server, server::TcpIncoming},
+};
+
+use super::{service::Service, *};
+use crate::{
+    node::Node,
+    wire::{discovery_server::DiscoveryServer, peer_server::PeerServer},
+};
+
+pub async fn serve(node: Arc<Node>, listener: TcpListener) -> Result<(), tonic::transport::Error> {
+    let service = Service(node.clone());
+    let peer = PeerServer::new(service.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
+    let closed = node.closing.clone().cancelled_owned();
+    Server::builder()
+        .initial_stream_window_size(WINDOW_BYTES)
+        .initial_connection_window_size(2 * WINDOW_BYTES)
+        .max_frame_size(FRAME_BYTES)
+        .http2_keepalive_interval(Some(2 * PING_INTERVAL))
+        .http2_keepalive_timeout(Some(2 * PING_TIMEOUT))
+        .add_service(DiscoveryServer::with_interceptor(service, check_protocol))
+        .add_service(InterceptedService::new(peer, move |request| check_addressee(&node, request)))
+        .serve_with_incoming_shutdown(TcpIncoming::from(listener).with_nodelay(Some(true)), closed)
+        .await
+}
+
+fn header(request: &Request<()>, name: &str) -> Option<u64> {
+    request.metadata().get(name)?.to_str().ok()?.parse().ok()
+}
+
+fn check_protocol(request: Request<()>) -> Result<Request<()>, Status> {
+    if header(&request, PROTOCOL_HEADER) == Some(PROTOCOL) {
+        return Ok(request);
+    }
+    Err(Status::failed_precondition(format!(
+        "it speaks only version {PROTOCOL} of the peer protocol"
+    )))
+}
+
+fn check_addressee(node: &Node, request: Request<()>) -> Result<Request<()>, Status> {
+    let request = check_protocol(request)?;
+    let identity = node.store.identity.get();
+    let refusal = if identity.cluster_id == 0 {
+        "has not joined a cluster yet"
+    } else if header(&request, CLUSTER_HEADER) != Some(identity.cluster_id) {
+        "belongs to another cluster"
+    } else if header(&request, ADDRESSEE_HEADER) != Some(identity.raft_id) {
+        "has another identity"
+    } else if node.closing.is_cancelled() {
+        "is stopping"
+    } else {
+        return Ok(request);
+    };
+    Err(Status::failed_precondition(format!("the node there ({}) {refusal}", identity.name)))
+}
