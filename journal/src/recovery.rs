@@ -113,8 +113,9 @@ pub fn survey(folder: &Folder, names: &[String], mut ledger: Ledger) -> Result<S
     for (segment, _) in segments.extract_if(.., |(segment, _)| segment.id.start >= end) {
         ledger.change.remove.push(segment.id);
     }
-    if let Some((last, _)) = segments.last() {
-        ledger.change.cut = cut_at(last, end);
+    if let Some((last, _)) = segments.last_mut().filter(|(last, _)| last.indexes().end > end) {
+        *last = Arc::new(last.cut(folder, end)?);
+        ledger.change.cut = Some((last.id, last.bytes()));
     }
     bad_preambles.retain(|id| !ledger.change.remove.contains(id));
     let recovery = Recovery {
@@ -124,16 +125,6 @@ pub fn survey(folder: &Folder, names: &[String], mut ledger: Ledger) -> Result<S
         mended: Vec::new(),
     };
     Ok(Survey { ledger, segments, bad_preambles, recovery })
-}
-
-/// Drops the places from `end` on, and says where to cut the file so that they never parse again.
-fn cut_at(segment: &Segment, end: u64) -> Option<(SegmentId, u64)> {
-    let mut layout = segment.layout.lock();
-    let places = layout.places.as_mut()?;
-    let kept = places.partition_point(|place| place.index < end);
-    let size = places.split_off(kept).first()?.offset;
-    *layout = Layout::new(segment.id, size, std::mem::take(places));
-    Some((segment.id, size))
 }
 
 impl Evidence {

@@ -151,17 +151,17 @@ impl Segment {
 
     /// What is left of this segment without the records from `end` on.
     pub fn cut(&self, folder: &Folder, end: u64) -> Result<Self, Error> {
-        let (mut bytes, mut places) = (0, Vec::new());
+        let (mut bytes, mut places) = (preamble::BYTES as u64, Vec::new());
         if let Some(file) = folder.find(&self.id.name(Kind::Segment), Access::Read)? {
-            bytes = file.size()?.min(self.bytes());
-            // The scan is not the index, so that it also finds what a damaged index would hide.
-            for seen in Scanner::new(&file, self.id, u64::MAX, bytes) {
-                let place = seen?.place();
-                if place.index >= end {
-                    bytes = place.offset;
+            let size = file.size()?.min(self.bytes());
+            // The index would not tell where the last record that stays ends.
+            for seen in Scanner::new(&file, self.id, u64::MAX, size) {
+                let seen = seen?;
+                if seen.frame.index >= end {
                     break;
                 }
-                places.push(place);
+                bytes = seen.parts().end.min(size);
+                places.push(seen.place());
             }
         }
         Ok(Self::new(self.id, Layout::new(self.id, bytes, places)))

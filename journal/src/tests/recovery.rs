@@ -81,6 +81,7 @@ fn intact_records_after_a_torn_one_are_cut_for_good() {
     rig.write((1..4).map(record));
     rig.flip(1, IN_FRAME);
     assert_eq!(rig.restart(), torn());
+    assert_eq!(Inspection::of(rig.disk.folder()).unwrap().segments[0].unreadable, []);
 
     rig.write([record(1)]);
     assert_eq!(rig.restart(), Recovery::default());

@@ -17,7 +17,7 @@ pub struct Model {
     pub purged: Option<Purged>,
     /// The records above the purge point.
     pub log: Range<u64>,
-    /// No index from this one on has ever been used.
+    /// No record has ever had this index or a higher one.
     horizon: u64,
 }
 
@@ -79,7 +79,7 @@ impl Model {
         if (purged, first, last) != expected {
             return Some(format!("bounds {:?} should be {expected:?}", (purged, first, last)));
         }
-        (0..self.horizon).find_map(|index| {
+        (0..self.horizon.max(self.log.end)).find_map(|index| {
             let entry = self.records.get(&index);
             let whole = entry.filter(|it| it.whole).map(|it| it.record(index));
             let parts = POSITIONS.map(|at| found(entry.and_then(|it| it.parts.get(&at)).cloned()));
