@@ -1,1 +1,99 @@
+//! The running broker: one API for every front end, the same on every node.
+//!
+//! A node gathers its clients' commands into submissions, which replication carries to the leader.
+//! It then takes their replies and deliveries from its own `apply`, and bodies from its own
+//! journal. So a change of leader is only a pause to the clients of a node that survives it.
 
+mod admin;
+mod cluster;
+mod consumer;
+mod digests;
+mod duties;
+mod inbox;
+mod producer;
+mod reading;
+mod request;
+mod session;
+mod store;
+mod verify;
+
+use std::sync::Arc;
+
+use holdfast_client::proto::{Code, Failure};
+use holdfast_replication::{Config, Replica, StartError, Stop};
+use holdfast_state::{Machine, StateError, format::Barrier, format::command::Verb};
+use tokio::{net::TcpListener, sync::mpsc};
+
+pub use admin::Peek;
+pub use consumer::{Consumer, Settler};
+pub use holdfast_state::format::Numbering;
+pub use store::Store;
+
+/// A handle to this node's broker. Cheap to clone.
+#[derive(Clone)]
+pub struct Broker {
+    name: Arc<str>,
+    replica: Replica,
+    store: Arc<Store>,
+    session: session::Handle,
+}
+
+impl Broker {
+    /// Opens the data folder and starts serving. It does not wait for the other nodes.
+    pub async fn start(
+        config: Config,
+        peer_listener: Option<TcpListener>,
+    ) -> Result<Self, StartError> {
+        let name: Arc<str> = config.name.as_str().into();
+        let store = Arc::new(Store::default());
+        let replica = Replica::start(config, peer_listener, store.clone()).await?;
+        let (events, listener) = mpsc::unbounded_channel();
+        store.connect(events, replica.clone());
+        let session = session::spawn(name.clone(), replica.clone(), listener);
+        let broker = Self { name, replica, store, session };
+        tokio::spawn(duties::run(broker.clone()));
+        Ok(broker)
+    }
+
+    /// Resolves if the node cannot or should not go on.
+    pub async fn stopped(&self) -> Stop {
+        self.replica.stopped().await
+    }
+
+    /// Answers what is under way, sends clients elsewhere, and hands over leadership.
+    pub async fn shutdown(&self) {
+        self.session.close().await;
+        self.replica.shutdown().await;
+    }
+
+    /// Resolves once the node takes no more requests, because it is shutting down.
+    pub async fn closed(&self) -> Failure {
+        self.session.closed().await
+    }
+
+    /// Reads this node's state, off the async threads.
+    async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&mut Machine) -> Result<T, StateError> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let store = self.store.clone();
+        blocking(move || store.with_machine(read)).await
+    }
+
+    /// Waits until this node's state holds everything that any node has answered so far.
+    async fn barrier(&self) -> Result<(), Failure> {
+        // Nothing happens either way, so there is no outcome to be in doubt about.
+        let applied = self.session.call(Verb::Barrier(Barrier {})).await;
+        applied.map(drop).map_err(|failure| Failure::new(Code::Unavailable, failure.message))
+    }
+}
+
+/// Runs a read of the state on a thread that may block.
+async fn blocking<T: Send + 'static>(
+    read: impl FnOnce() -> Result<T, StateError> + Send + 'static,
+) -> Result<T, Failure> {
+    let result = tokio::task::spawn_blocking(read).await.map_err(|error| error.to_string());
+    result.and_then(|result| result.map_err(|error| error.to_string())).map_err(|cause| {
+        Failure::new(Code::Unavailable, format!("this node cannot read its state: {cause}"))
+    })
+}

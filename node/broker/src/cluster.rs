@@ -1,0 +1,161 @@
+//! The cluster itself: who leads, whether it is well, and who belongs to it.
+
+use holdfast_client::proto::{
+    CanStopAnswer, ClusterStatus, Code, Failure, GivenUp, Location, LostMessage, MessageId,
+    NodeStatus, Notice, Role,
+};
+use holdfast_replication::{self as replication, AdminError, Member};
+use holdfast_state::format::{GiveUp, command::Verb};
+
+use crate::Broker;
+
+/// The lost messages that one entry gives up.
+const GIVE_UP_STEP: usize = 4096;
+
+impl Broker {
+    /// Whether this node is in touch with a leader and can take requests.
+    pub fn is_serving(&self) -> bool {
+        self.session.is_serving()
+    }
+
+    /// Answers from memory.
+    pub fn locate(&self) -> Location {
+        let view = self.replica.view();
+        let known = view.members.into_iter().filter(|member| !member.api_address.is_empty());
+        Location {
+            name: self.name.to_string(),
+            serving: self.is_serving(),
+            leader: view.leader.unwrap_or_default(),
+            term: view.term,
+            addresses: known.map(|member| (member.name, member.api_address)).collect(),
+            cluster_id: view.cluster_id,
+        }
+    }
+
+    /// This node's view, after asking every peer. Needs no quorum.
+    pub async fn status(&self) -> ClusterStatus {
+        let view = self.replica.refresh().await;
+        let mut problems: Vec<Notice> = view.problems.into_iter().map(notice).collect();
+        let mut alerts: Vec<Notice> = view.alerts.into_iter().map(notice).collect();
+        let now_ms = self.replica.now_ms();
+        if let Ok((verdict, more)) =
+            self.read(move |machine| Ok((machine.verdict().cloned(), machine.alerts(now_ms)))).await
+        {
+            alerts.extend(more);
+            problems.extend(verdict.filter(|verdict| !verdict.differences.is_empty()).map(
+                |verdict| Notice {
+                    kind: "replicas-differ".into(),
+                    message: format!(
+                        "at entry {} the replicas differed in {}",
+                        verdict.index,
+                        verdict.differences.join(", ")
+                    ),
+                },
+            ));
+        }
+        if problems.is_empty() && !self.is_serving() {
+            problems.push(Notice {
+                kind: "not-serving".into(),
+                message: format!("{} is not taking requests", self.name),
+            });
+        }
+        ClusterStatus {
+            cluster_id: view.cluster_id,
+            seen_from: self.name.to_string(),
+            leader: view.leader,
+            term: view.term,
+            nodes: view.members.into_iter().map(node_status).collect(),
+            problems,
+            alerts,
+        }
+    }
+
+    pub async fn transfer_leader(&self, to: &str) -> Result<(), Failure> {
+        self.replica.transfer_leader(to).await.map_err(failure)
+    }
+
+    pub async fn can_stop(&self, name: &str) -> CanStopAnswer {
+        let answer = self.replica.can_stop(name).await;
+        CanStopAnswer { safe: answer.is_ok(), reason: answer.unwrap_or_else(|reason| reason) }
+    }
+
+    pub async fn add_member(&self, name: &str, peer_address: &str) -> Result<(), Failure> {
+        self.replica.add_member(name, peer_address).await.map_err(failure)
+    }
+
+    pub async fn remove_member(&self, name: &str) -> Result<(), Failure> {
+        self.replica.remove_member(name).await.map_err(failure)
+    }
+
+    pub async fn replace_member(&self, name: &str, peer_address: &str) -> Result<(), Failure> {
+        self.replica.replace_member(name, peer_address).await.map_err(failure)
+    }
+
+    /// Names what no replica has a good copy of and, unless this is a dry run, removes it.
+    pub async fn give_up_lost(&self, dry_run: bool) -> Result<GivenUp, Failure> {
+        // A lost entry keeps the cluster from starting, so this comes first and needs no leader.
+        let entries = self.replica.lost_entries();
+        if !entries.is_empty() {
+            if !dry_run {
+                self.replica.give_up_entries().await.map_err(failure)?;
+            }
+            return Ok(GivenUp { entries, messages: Vec::new() });
+        }
+        let ids: Vec<MessageId> = self
+            .replica
+            .lost()
+            .into_iter()
+            .map(|(index, position)| MessageId { index, position })
+            .collect();
+        let mut messages = Vec::new();
+        for step in ids.chunks(GIVE_UP_STEP) {
+            let listed = step.to_vec();
+            let describe = move |machine: &mut holdfast_state::Machine| {
+                listed
+                    .iter()
+                    .map(|id| Ok(LostMessage { id: Some(*id), destinations: machine.holders(id)? }))
+                    .collect()
+            };
+            let described: Vec<LostMessage> = self.read(describe).await?;
+            messages
+                .extend(described.into_iter().filter(|message| !message.destinations.is_empty()));
+            if !dry_run {
+                self.session.call(Verb::GiveUp(GiveUp { messages: step.to_vec() })).await?;
+            }
+        }
+        Ok(GivenUp { entries, messages })
+    }
+}
+
+fn notice(notice: replication::Notice) -> Notice {
+    Notice { kind: notice.kind.into(), message: notice.message }
+}
+
+fn node_status(member: Member) -> NodeStatus {
+    let role = match member.role {
+        replication::Role::Unreachable => Role::Unreachable,
+        replication::Role::Leader => Role::Leader,
+        replication::Role::Follower => Role::Follower,
+        replication::Role::Candidate => Role::Candidate,
+        replication::Role::Learner => Role::Learner,
+    };
+    NodeStatus {
+        name: member.name,
+        role: role.into(),
+        applied: member.applied,
+        peer_address: member.peer_address,
+        api_address: member.api_address,
+        version: member.version,
+        free_disk_bytes: member.free_disk_bytes,
+        journal_bytes: member.journal_bytes,
+        repairs: member.repairs,
+    }
+}
+
+fn failure(error: AdminError) -> Failure {
+    match error {
+        AdminError::Refused(cause) => Failure::new(Code::Conflict, cause),
+        AdminError::Unavailable(cause) => Failure::new(Code::Unavailable, cause),
+        AdminError::OutcomeUnknown(cause) => Failure::new(Code::OutcomeUnknown, cause),
+    }
+}

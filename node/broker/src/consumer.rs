@@ -1,0 +1,145 @@
+//! A consumer on this node: what it receives, and how it settles.
+
+use std::sync::Arc;
+
+use holdfast_client::proto::{
+    Attach, Attached, Deliveries, Failure, Settle, Settled, TagRange, consume_response::Response,
+};
+use holdfast_state::format::{self, Detach, command::Verb};
+use tokio::sync::{Semaphore, oneshot};
+
+use crate::{
+    Broker,
+    inbox::{Inbox, Item},
+    reading::{Piece, Reading},
+    request::{Request, Waiter},
+};
+
+/// The settles that a consumer may have made without reading their answers.
+const UNANSWERED_SETTLES: usize = 1024;
+
+impl Broker {
+    /// Starts or resumes a consumer.
+    pub async fn attach(&self, attach: Attach) -> Result<Consumer, Failure> {
+        let attempt = attach.resume.as_ref().map_or(0, |resume| resume.attempt);
+        let (caller, consumer) = oneshot::channel();
+        let waiter = Waiter::Attach { attempt, caller, make: Maker(self.clone()) };
+        self.session.enqueue(Request::new(Verb::Attach(attach), Vec::new(), waiter)).await;
+        consumer.await.unwrap_or_else(|_| Err(self.session.stopping()))
+    }
+}
+
+/// Makes the consumer once its attach has been applied.
+pub(crate) struct Maker(Broker);
+
+impl Maker {
+    pub fn consumer(self, attached: Attached, attempt: u64, inbox: Arc<Inbox>) -> Consumer {
+        let turns = Arc::new(Semaphore::new(UNANSWERED_SETTLES));
+        let settler =
+            Settler { broker: self.0, consumer: attached.consumer_id, attempt, inbox, turns };
+        Consumer { settler, attached: Some(attached), reading: None, detached: false }
+    }
+}
+
+/// The receiving half of a consumer. Dropping it detaches the consumer.
+pub struct Consumer {
+    settler: Settler,
+    attached: Option<Attached>,
+    /// The slice being read, and its first tag.
+    reading: Option<(u64, Reading)>,
+    detached: bool,
+}
+
+impl Consumer {
+    /// The half that settles, which can be used while this one waits.
+    pub fn settler(&self) -> Settler {
+        self.settler.clone()
+    }
+
+    /// `Attached` first, then whatever comes; `None` after a detach. Bodies are read only here, so
+    /// a slow reader holds none. Not safe to cancel, except to drop the consumer.
+    pub async fn next(&mut self) -> Result<Option<Response>, Failure> {
+        if let Some(attached) = self.attached.take() {
+            return Ok(Some(Response::Attached(attached)));
+        }
+        loop {
+            while let Some((slice_tag, reading)) = &mut self.reading {
+                let first_tag = *slice_tag + reading.passed() as u64;
+                match reading.next_piece()? {
+                    Some(Piece::Messages(messages)) => {
+                        return Ok(Some(Response::Deliveries(Deliveries { first_tag, messages })));
+                    }
+                    Some(Piece::Gone(count)) => {
+                        self.settler.release(TagRange { first: first_tag, count })
+                    }
+                    None => self.reading = None,
+                }
+            }
+            match self.settler.inbox.pop().await? {
+                Some(Item::Deliver { first_tag, slice }) => {
+                    self.reading = Some((
+                        first_tag,
+                        Reading::start(&self.settler.broker.replica, slice).await?,
+                    ));
+                }
+                Some(Item::Missed(missed)) => return Ok(Some(Response::Missed(missed))),
+                Some(Item::Settled(_turn)) => return Ok(Some(Response::Settled(Settled {}))),
+                None => {
+                    self.detached = true;
+                    return Ok(None);
+                }
+            }
+        }
+    }
+}
+
+impl Drop for Consumer {
+    fn drop(&mut self) {
+        if !self.detached {
+            self.settler.detach();
+        }
+    }
+}
+
+/// The settling half of a consumer. Answers come through [`Consumer::next`].
+#[derive(Clone)]
+pub struct Settler {
+    broker: Broker,
+    consumer: u64,
+    attempt: u64,
+    inbox: Arc<Inbox>,
+    turns: Arc<Semaphore>,
+}
+
+impl Settler {
+    /// Queues a settle. It waits only for room.
+    pub async fn settle(&self, settle: Settle) {
+        let Ok(turn) = self.turns.clone().acquire_owned().await else { return };
+        self.broker
+            .session
+            .enqueue(self.request(settle, Waiter::Settle { inbox: self.inbox.clone(), turn }))
+            .await;
+    }
+
+    /// Detaches after every earlier settle. Whatever is unsettled then returns.
+    pub fn detach(&self) {
+        let verb = Verb::Detach(Detach { consumer: self.consumer, attempt: self.attempt });
+        let waiter = Waiter::Detach { consumer: self.consumer, inbox: self.inbox.clone() };
+        self.broker.session.enqueue_now(Request::new(verb, Vec::new(), waiter));
+    }
+
+    /// Frees the prefetch that deliveries took which will never reach the client.
+    fn release(&self, tags: TagRange) {
+        self.broker.session.enqueue_now(
+            self.request(Settle { release: vec![tags], ..Settle::default() }, Waiter::Nobody),
+        );
+    }
+
+    fn request(&self, settle: Settle, waiter: Waiter) -> Request {
+        Request::new(
+            Verb::Settle(format::Settle { consumer: self.consumer, settle: Some(settle) }),
+            Vec::new(),
+            waiter,
+        )
+    }
+}

@@ -1,0 +1,161 @@
+//! The state machine as replication sees it, and the way its effects reach the session.
+
+use std::{
+    ops::Range,
+    path::Path,
+    sync::{Arc, OnceLock},
+};
+
+use bytes::Bytes;
+use holdfast_replication::{
+    Committed, Flushed, Live, MachineError, Position, Replica, StateMachine, StateView,
+};
+use holdfast_state::{
+    Content, Database, Effect, Entry, Machine, StateError, View, entry, format::Progress,
+};
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+
+use crate::digests::Digests;
+
+/// What the session hears from the state.
+pub(crate) enum Event {
+    Effects(Vec<Effect>),
+    /// The state was replaced, and the effects of the entries between are unknown.
+    Jumped,
+}
+
+/// This node's state. Its calls block.
+#[derive(Default)]
+pub struct Store {
+    /// `None` before it is opened, and after a failure.
+    machine: Mutex<Option<Machine>>,
+    digests: Arc<Digests>,
+    running: OnceLock<(mpsc::UnboundedSender<Event>, Replica)>,
+}
+
+impl Store {
+    /// Starts passing effects on. Those of entries applied before concern no living session.
+    pub(crate) fn connect(&self, events: mpsc::UnboundedSender<Event>, replica: Replica) {
+        self.running.get_or_init(|| (events, replica));
+    }
+
+    pub(crate) fn with_machine<T>(
+        &self,
+        work: impl FnOnce(&mut Machine) -> Result<T, StateError>,
+    ) -> Result<T, StateError> {
+        work(self.machine.lock().as_mut().ok_or_else(not_open)?)
+    }
+
+    fn tell(&self, event: Event) {
+        if let Some((events, _)) = self.running.get() {
+            // The session is gone only when the node is shutting down.
+            _ = events.send(event);
+        }
+    }
+
+    fn apply_one(&self, machine: &mut Machine, committed: &Committed) -> Result<(), StateError> {
+        let Committed { position: Position { index, mark }, time_ms, parts } = committed;
+        let content = match parts.as_ref().map(|parts| parts.get(entry::COMMANDS)) {
+            None => Content::Blank,
+            Some(Ok(Some(commands))) => Content::Commands(commands),
+            Some(Ok(None)) => Content::Lost,
+            Some(Err(error)) => return Err(StateError::Storage(format!("entry {index}: {error}"))),
+        };
+        let effects = machine.apply(Entry { index: *index, mark, time_ms: *time_ms, content })?;
+        if let Some((_, replica)) = self.running.get()
+            && effects.iter().any(|effect| matches!(effect, Effect::Verify))
+        {
+            self.digests.start(*index, *time_ms, machine.view()?, replica);
+        }
+        if !effects.is_empty() {
+            self.tell(Event::Effects(effects));
+        }
+        Ok(())
+    }
+}
+
+impl StateMachine for Store {
+    fn open(&self, folder: &Path, create: bool) -> Result<Option<Position>, MachineError> {
+        let mut slot = self.machine.lock();
+        *slot = None;
+        let machine = slot.insert(Machine::open(folder, create).map_err(local)?);
+        self.tell(Event::Jumped);
+        Ok(position(machine.progress()))
+    }
+
+    fn apply(&self, entries: &[Committed]) -> Result<(), MachineError> {
+        let mut slot = self.machine.lock();
+        let machine = slot.as_mut().ok_or_else(not_open).map_err(local)?;
+        let applied = entries.iter().try_for_each(|entry| self.apply_one(machine, entry));
+        if applied.is_err() {
+            // Half an entry must never be committed.
+            *slot = None;
+        }
+        applied.map_err(local)
+    }
+
+    fn view(&self) -> Result<Arc<dyn StateView>, MachineError> {
+        Ok(Arc::new(Liveness(self.with_machine(Machine::view).map_err(local)?)))
+    }
+
+    fn flush(&self) -> Result<Flushed, MachineError> {
+        let (database, view, released) = self
+            .with_machine(|machine| {
+                Ok((machine.commit()?, machine.view()?, machine.take_released()))
+            })
+            .map_err(local)?;
+        database.flush().map_err(local)?;
+        Ok(Flushed { view: Arc::new(Liveness(view)), released })
+    }
+
+    fn checkpoint(&self, folder: &Path) -> Result<Option<Position>, MachineError> {
+        self.with_machine(Machine::commit)
+            .and_then(|database| database.checkpoint(folder))
+            .map_err(local)?;
+        Ok(self.inspect(folder)?.position())
+    }
+
+    fn inspect(&self, folder: &Path) -> Result<Arc<dyn StateView>, MachineError> {
+        let view = Database::open_read_only(folder).and_then(|database| View::of(&database));
+        Ok(Arc::new(Liveness(view.map_err(local)?)))
+    }
+
+    fn scrub(&self, folder: Option<&Path>) -> Result<(), MachineError> {
+        let open = || self.with_machine(Machine::commit)?.scrub();
+        folder.map_or_else(open, Database::scrub_folder).map_err(local)
+    }
+
+    fn answer(&self, question: Bytes) -> Bytes {
+        let applied = self.with_machine(|machine| Ok(machine.progress().index)).ok().flatten();
+        self.digests.answer(question, applied)
+    }
+}
+
+struct Liveness(View);
+
+impl StateView for Liveness {
+    fn position(&self) -> Option<Position> {
+        position(self.0.progress())
+    }
+
+    fn live(&self, indexes: Range<u64>, limit: usize) -> Result<Vec<Live>, MachineError> {
+        let live = self.0.live(indexes, limit).map_err(local)?;
+        Ok(live.into_iter().map(|(index, positions)| Live { index, positions }).collect())
+    }
+}
+
+fn position(progress: &Progress) -> Option<Position> {
+    progress.index.map(|index| Position { index, mark: progress.mark.clone().into() })
+}
+
+fn not_open() -> StateError {
+    StateError::Storage("it is not open".into())
+}
+
+fn local(error: StateError) -> MachineError {
+    match error {
+        StateError::Damaged(cause) => MachineError::Damaged(cause),
+        other => MachineError::Failed(other.to_string()),
+    }
+}

@@ -1,0 +1,51 @@
+//! The cluster itself.
+
+use holdfast_client::proto::{
+    CanStopAnswer, ClusterStatus, Done, GiveUpLostRequest, GivenUp, LocateRequest, Location,
+    MemberAddress, NodeName, StatusRequest, Verification, VerifyRequest, cluster_server::Cluster,
+};
+use tonic::{Request, Response};
+
+use crate::{Api, Reply, reply};
+
+#[tonic::async_trait]
+impl Cluster for Api {
+    async fn locate(&self, _: Request<LocateRequest>) -> Reply<Location> {
+        Ok(Response::new(self.0.locate()))
+    }
+
+    async fn status(&self, _: Request<StatusRequest>) -> Reply<ClusterStatus> {
+        Ok(Response::new(self.0.status().await))
+    }
+
+    async fn verify(&self, _: Request<VerifyRequest>) -> Reply<Verification> {
+        reply(self.0.verify().await)
+    }
+
+    async fn transfer_leader(&self, request: Request<NodeName>) -> Reply<NodeName> {
+        let node = request.into_inner();
+        reply(self.0.transfer_leader(&node.name).await.map(|()| node))
+    }
+
+    async fn can_stop(&self, request: Request<NodeName>) -> Reply<CanStopAnswer> {
+        Ok(Response::new(self.0.can_stop(&request.into_inner().name).await))
+    }
+
+    async fn add_member(&self, request: Request<MemberAddress>) -> Reply<Done> {
+        let member = request.into_inner();
+        reply(self.0.add_member(&member.name, &member.peer_address).await.map(|()| Done {}))
+    }
+
+    async fn remove_member(&self, request: Request<NodeName>) -> Reply<Done> {
+        reply(self.0.remove_member(&request.into_inner().name).await.map(|()| Done {}))
+    }
+
+    async fn replace_member(&self, request: Request<MemberAddress>) -> Reply<Done> {
+        let member = request.into_inner();
+        reply(self.0.replace_member(&member.name, &member.peer_address).await.map(|()| Done {}))
+    }
+
+    async fn give_up_lost(&self, request: Request<GiveUpLostRequest>) -> Reply<GivenUp> {
+        reply(self.0.give_up_lost(request.into_inner().dry_run).await)
+    }
+}

@@ -1,0 +1,128 @@
+//! `holdfast serve`: one node, from its config to its exit code.
+
+use std::{
+    env,
+    io::{self, IsTerminal},
+    os::unix::process::CommandExt,
+    panic,
+    path::Path,
+    process::{self, Command, ExitCode},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail};
+use holdfast_broker::Broker;
+use holdfast_replication::Stop;
+use rustix::process::{Resource, getrlimit, setrlimit};
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+    time::timeout,
+};
+use tracing_subscriber::EnvFilter;
+
+use crate::config::{Address, Config};
+
+/// openraft reports every missed heartbeat; replication logs what an operator needs of that.
+const LOG_FILTER: &str = "info,openraft=off";
+/// Everything confirmed is already on disk, so a stop that hangs, on a stalled disk say, is cut short.
+const SHUTDOWN: Duration = Duration::from_secs(8);
+
+pub fn run(config: &Path) -> ExitCode {
+    let filter =
+        EnvFilter::try_from_env("HOLDFAST_LOG").unwrap_or_else(|_| EnvFilter::new(LOG_FILTER));
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_target(false)
+        .with_ansi(io::stderr().is_terminal())
+        .with_writer(io::stderr)
+        .init();
+    // A node that has lost one of its tasks must not stay in the cluster looking well.
+    let report = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        process::abort();
+    }));
+
+    let served = Config::load(config).and_then(|config| {
+        let runtime = tokio::runtime::Runtime::new().context("cannot start threads")?;
+        let served = runtime.block_on(serve(&config));
+        runtime.shutdown_background();
+        served
+    });
+    served.map(|()| ExitCode::SUCCESS).unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+async fn serve(config: &Config) -> Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    raise_open_files_limit();
+    for key in config.unsupported_listeners() {
+        tracing::warn!("listen.{key} is ignored: this version has no such listener");
+    }
+    let replication = config.replication()?;
+    let api = bind(config, "api", config.listen.api.as_ref()).await?;
+    let peer = bind(config, "peer", config.listen.peer.as_ref()).await?;
+    let broker = Broker::start(replication, peer).await?;
+    let api_address = config.listen.api.as_ref().map_or("none".into(), Address::to_string);
+    tracing::info!(api = %api_address, data = %config.data_dir.display(), "Holdfast {} started as {}", env!("CARGO_PKG_VERSION"), config.name);
+
+    let mut front_ends = tokio::task::JoinSet::new();
+    if let Some(listener) = api {
+        front_ends.spawn(holdfast_grpc::serve(broker.clone(), listener));
+    }
+    let stop = tokio::select! {
+        _ = terminate.recv() => None,
+        _ = interrupt.recv() => None,
+        Some(ended) = front_ends.join_next() => return Ok(ended??),
+        stop = broker.stopped() => Some(stop),
+    };
+    match &stop {
+        None => tracing::info!("{} is stopping, as it was told to", config.name),
+        Some(Stop::LowDisk(cause) | Stop::Removed(cause)) => {
+            tracing::warn!("{} is stopping: {cause}", config.name)
+        }
+        Some(Stop::Restart(cause)) => tracing::warn!("{} is restarting: {cause}", config.name),
+        Some(Stop::Failed(_)) => {}
+    }
+    let in_time = timeout(SHUTDOWN, broker.shutdown()).await;
+    match stop {
+        Some(Stop::Failed(cause)) => bail!(cause),
+        Some(Stop::Restart(_)) => restart(),
+        _ => in_time.context("the node did not stop in time"),
+    }
+}
+
+async fn bind(
+    config: &Config,
+    key: &str,
+    address: Option<&Address>,
+) -> Result<Option<TcpListener>> {
+    let Some(address) = address else { return Ok(None) };
+    let listener = TcpListener::bind(&*config.resolve(key, address)?).await;
+    listener.map(Some).with_context(|| format!("cannot listen on {address} (listen.{key})"))
+}
+
+/// Starts afresh under the same process id, so that it needs no supervisor.
+fn restart() -> Result<()> {
+    let mut arguments = env::args_os();
+    // An upgrade may have replaced the file; Linux can still run the one that is open.
+    let program = env::current_exe()
+        .ok()
+        .filter(|path| path.exists())
+        .unwrap_or_else(|| "/proc/self/exe".into());
+    Err(Command::new(program).arg0(arguments.next().unwrap_or_default()).args(arguments).exec())
+        .context("cannot restart")
+}
+
+/// Each client takes a descriptor, and the usual soft limit is 1,024.
+fn raise_open_files_limit() {
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, limit) {
+        tracing::debug!("cannot raise the limit on open files: {error}");
+    }
+}
