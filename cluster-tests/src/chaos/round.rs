@@ -1,6 +1,6 @@
 //! Inflicts one round of faults on the containers, and takes them back.
 
-use std::{fs, net::Ipv4Addr};
+use std::{fs, net::Ipv4Addr, path::PathBuf};
 
 use super::{
     compose::{Compose, Container, docker},
@@ -114,7 +114,10 @@ fn corrupt(node: &Container, how: Damage, random: &mut fastrand::Rng) -> String 
     let folder = node.data_dir();
     // Otherwise whichever kind of file is the more numerous would take nearly every hit.
     let segment = random.bool();
-    let files = damage::files(&folder).into_iter();
+    let holds_nothing = |file: &PathBuf| {
+        file.ends_with("ballast") || file.extension().is_some_and(|it| it == "spare")
+    };
+    let files = damage::files(&folder).into_iter().filter(|file| !holds_nothing(file));
     let files: Vec<_> = files.filter(|file| damage::is_segment(file) == segment).collect();
     let file = random.choice(&files).expect("a node has files of both kinds");
     how.apply(file, random);

@@ -6,7 +6,7 @@ use holdfast_cluster_tests::{
 };
 
 use crate::{
-    lines::{assert_holds, marker, purge_logs, send, wait_until_off_disk},
+    lines::{assert_holds, marker, purge_from_disk, purge_logs, send},
     partitions::on_network,
 };
 
@@ -88,8 +88,7 @@ fn a_node_that_dies_in_the_middle_of_its_snapshot_can_be_removed() {
     cluster.verify();
     assert_holds(&cluster, "kept", 0..KEPT);
     // The dead transfer must not pin the disk.
-    cluster.cli("queue purge kept --yes").ok();
-    wait_until_off_disk(cluster.leader(), "kept", 0);
+    purge_from_disk(&cluster, &cluster.others(stale), "kept", KEPT / 2);
 }
 
 #[test]

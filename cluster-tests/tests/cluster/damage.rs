@@ -76,6 +76,11 @@ fn a_damaged_recent_segment_is_repaired() {
 }
 
 #[test]
+fn damaged_segment_indexes_are_rebuilt() {
+    is_repaired(|node| files_named(node, |name| name.ends_with(".idx")));
+}
+
+#[test]
 fn one_damaged_copy_of_each_small_file_is_repaired() {
     is_repaired(|node| files_named(node, |name| name.ends_with(".a")));
 }
@@ -86,8 +91,8 @@ fn a_node_whose_vote_is_damaged_in_both_copies_rejoins() {
 }
 
 #[test]
-fn a_node_whose_journal_bounds_are_damaged_in_both_copies_recovers() {
-    is_repaired(|node| files_named(node, |name| name.starts_with("bounds.")));
+fn a_node_whose_journal_ledger_is_damaged_in_both_copies_recovers() {
+    is_repaired(|node| files_named(node, |name| name.starts_with("ledger.")));
 }
 
 #[test]
@@ -112,7 +117,8 @@ fn damage_on_a_running_node_is_repaired_without_anyone_reading_it() {
 #[test]
 fn different_damage_on_all_three_nodes_is_all_repaired() {
     let cluster = cluster_with_old_and_new_lines();
-    cluster.nodes().iter().for_each(Node::stop);
+    // Killed, so that they must replay the recent lines before they can start.
+    cluster.kill_all();
     for (node, number) in cluster.nodes().iter().zip(0..) {
         damage::flip_bit_in(&node.data_dir(), &marker("kept", number));
         damage::flip_bit_in(&node.data_dir(), &marker("kept", KEPT + 97 + number));
@@ -127,8 +133,9 @@ fn different_damage_on_all_three_nodes_is_all_repaired() {
     }
 }
 
-fn is_named_and_can_be_given_up(lost: u64) {
-    let cluster = cluster_with_old_and_new_lines();
+#[test]
+fn a_message_damaged_everywhere_is_named_and_can_be_given_up() {
+    let (cluster, lost) = (cluster_with_old_and_new_lines(), 7);
     let peeked = cluster.cli(&format!("queue peek kept --count {}", lost + 1)).json_lines();
     let id = peeked[lost as usize]["id"].as_str().unwrap();
     cluster.nodes().iter().for_each(Node::stop);
@@ -152,13 +159,25 @@ fn is_named_and_can_be_given_up(lost: u64) {
 }
 
 #[test]
-fn an_old_message_damaged_everywhere_is_named_and_can_be_given_up() {
-    is_named_and_can_be_given_up(7);
-}
-
-#[test]
-fn a_recent_message_damaged_everywhere_is_named_and_can_be_given_up() {
-    is_named_and_can_be_given_up(KEPT + 50);
+fn a_message_damaged_everywhere_just_before_a_crash_can_be_given_up() {
+    let (cluster, lost) = (cluster_with_old_and_new_lines(), KEPT + 50);
+    cluster.kill_all();
+    for node in cluster.nodes() {
+        damage::flip_bit_in(&node.data_dir(), &marker("kept", lost));
+    }
+    cluster.nodes().iter().for_each(Node::start);
+    wait_until("the loss to be known", || {
+        let listed = cluster.cli("cluster give-up --dry-run --timeout 2s").run();
+        listed.code == Some(0) && listed.stdout.contains(|c: char| c.is_ascii_digit())
+    });
+    cluster.cli("cluster health").fails(4);
+    wait_until("giving up to heal the cluster", || {
+        cluster.cli("cluster give-up --yes").ok();
+        cluster.cli("cluster health").run().code == Some(0)
+            && cluster.held("queue", "kept") == KEPT + 99
+    });
+    assert_holds(&cluster, "kept", (0..KEPT + 100).filter(|number| *number != lost));
+    cluster.verify();
 }
 
 fn contents(node: &Node) -> Vec<(PathBuf, Vec<u8>)> {

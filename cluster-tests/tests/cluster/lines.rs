@@ -1,6 +1,6 @@
 //! Numbered lines to send, and ways to see what has become of them.
 
-use holdfast_cluster_tests::harness::{Cluster, Node, damage, wait_until};
+use holdfast_cluster_tests::harness::{Cluster, Node, damage, wait_for, wait_until};
 
 /// The bytes of each line, without its end.
 pub const LINE_BYTES: u64 = 1000;
@@ -35,19 +35,26 @@ pub fn assert_holds(cluster: &Cluster, queue: &str, numbers: impl IntoIterator<I
     assert_eq!(held.len(), expected.lines().count(), "the length of {queue}");
 }
 
-/// Waits until a line's bytes are in none of the node's segments.
+/// Purges a queue, and waits until the segment that holds one of its lines has left these nodes.
 #[track_caller]
-pub fn wait_until_off_disk(node: &Node, queue: &str, number: u64) {
-    wait_until(&format!("line {number} of {queue} to leave the disk of {node:?}"), || {
-        damage::places_of(&node.data_dir(), &marker(queue, number)).is_empty()
-    });
+pub fn purge_from_disk(cluster: &Cluster, nodes: &[&Node], queue: &str, number: u64) {
+    let segment_on = |node: &&Node| {
+        wait_for(&format!("the line to reach {node:?}"), || {
+            damage::places_of(&node.data_dir(), &marker(queue, number)).into_iter().next()
+        })
+    };
+    let segments: Vec<_> = nodes.iter().map(segment_on).collect();
+    cluster.cli("queue purge --yes").arg(queue).ok();
+    for (segment, _) in segments {
+        wait_until(&format!("{segment:?} to be reclaimed"), || !segment.exists());
+    }
 }
 
 /// Makes these nodes purge their logs past everything so far, so that any other node can only
 /// catch up from a snapshot.
 #[track_caller]
 pub fn purge_logs(cluster: &Cluster, nodes: &[&Node]) {
-    send(cluster, "passing", 0..4000);
-    cluster.cli("queue purge passing --yes").ok();
-    nodes.iter().for_each(|node| wait_until_off_disk(node, "passing", 0));
+    // More than is held back for a member that is down.
+    send(cluster, "passing", 0..8000);
+    purge_from_disk(cluster, nodes, "passing", 1500);
 }
