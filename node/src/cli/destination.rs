@@ -19,12 +19,14 @@ use super::{
 pub enum Command<const TARGET: u8> {
     /// Create one
     Create {
+        /// Its name
         name: String,
         #[command(flatten)]
         settings: SettingFlags<TARGET>,
     },
     /// Change its settings
     Edit {
+        /// Its name
         name: String,
         #[command(flatten)]
         settings: SettingFlags<TARGET>,
@@ -35,9 +37,13 @@ pub enum Command<const TARGET: u8> {
         pattern: Option<String>,
     },
     /// Show what it holds and its effective settings
-    Show { name: String },
+    Show {
+        /// Its name
+        name: String,
+    },
     /// Print its oldest messages, changing nothing
     Peek {
+        /// Its name
         name: String,
         /// The most messages to print
         #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u64).range(1..))]
@@ -50,9 +56,15 @@ pub enum Command<const TARGET: u8> {
         partition: Option<u32>,
     },
     /// Remove all its messages
-    Purge { name: String },
+    Purge {
+        /// Its name
+        name: String,
+    },
     /// Delete it with its messages. Its journal stays
-    Delete { name: String },
+    Delete {
+        /// Its name
+        name: String,
+    },
 }
 
 #[derive(clap::Subcommand)]
@@ -61,6 +73,7 @@ pub enum TopicCommand {
     Destination(Command<TOPIC>),
     /// List its subscriptions, or delete one
     Subscriptions {
+        /// Its name
         name: String,
         /// Delete this durable subscription
         #[arg(long, value_name = "SUBSCRIPTION")]

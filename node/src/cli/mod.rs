@@ -10,6 +10,7 @@ mod interrupt;
 mod lines;
 mod member;
 mod message_json;
+mod offline;
 mod output;
 mod policy;
 mod receive;
@@ -66,9 +67,24 @@ enum Command {
     Settings(policy::DefaultsCommand),
     /// Inspect the cluster and change its members
     #[command(subcommand)]
-    Cluster(cluster::Command),
+    Cluster(ClusterCommand),
+    /// Examine a stopped node's files
+    #[command(subcommand)]
+    Data(offline::DataCommand),
     /// Measure throughput and latency
     Bench(bench::Options),
+}
+
+#[derive(Subcommand)]
+enum ClusterCommand {
+    #[command(flatten)]
+    Online(cluster::Command),
+    /// Make a stopped survivor a cluster of its own, after a majority is gone for good
+    Recover {
+        /// The survivor's config file
+        #[arg(long, value_name = "FILE")]
+        config: PathBuf,
+    },
 }
 
 /// Runs the command that the process was given.
@@ -86,7 +102,9 @@ pub fn run() -> ExitCode {
         Command::Topic(command) => block_on(command.run(&session)),
         Command::Policy(command) => block_on(command.run(&session)),
         Command::Settings(command) => block_on(command.run(&session)),
-        Command::Cluster(command) => block_on(command.run(&session)),
+        Command::Cluster(ClusterCommand::Online(command)) => block_on(command.run(&session)),
+        Command::Cluster(ClusterCommand::Recover { config }) => offline::recover(&session, &config),
+        Command::Data(command) => command.run(&session),
         Command::Bench(options) => block_on(bench::run(&session, options)),
     };
     outcome.map_or_else(Fault::report, |()| ExitCode::SUCCESS)
