@@ -23,7 +23,7 @@ use super::{
     interrupt,
     lines::Lines,
     message_json,
-    output::{count, number},
+    output::{count, note, number},
     session::Session,
 };
 
@@ -219,16 +219,16 @@ impl Tally {
             };
             return session.result(json, format!("Sent {confirmed} to {destination}{duplicates}."));
         };
-        fault.message += &format!("\n{confirmed} confirmed");
+        let mut account = format!("{confirmed} confirmed");
         if self.confirmed_after_failure > 0 {
-            fault.message +=
+            account +=
                 &format!(", {} of them from later lines", number(self.confirmed_after_failure));
         }
         if self.in_doubt > 0 {
             fault.exit = Exit::OutcomeUnknown;
-            fault.message += &format!("; {} more may or may not be stored", number(self.in_doubt));
+            account += &format!("; {} more may or may not be stored", number(self.in_doubt));
         }
-        fault.message.push('.');
+        note(account + ".");
         if session.json {
             session.result(json, "")?;
         }
