@@ -18,6 +18,8 @@ mod replica;
 mod start;
 mod stop;
 mod store;
+#[cfg(test)]
+mod tests;
 mod upkeep;
 mod wire;
 

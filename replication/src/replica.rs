@@ -72,7 +72,7 @@ pub enum AskError {
 /// This node's replica of the log and the state. Clones share it.
 #[derive(Clone)]
 pub struct Replica {
-    node: Arc<Node>,
+    pub(crate) node: Arc<Node>,
     lock: Arc<Mutex<Option<FolderLock>>>,
 }
 

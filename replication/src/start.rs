@@ -144,7 +144,8 @@ pub fn open_store(
     Ok((store, findings, lock))
 }
 
-fn open(
+/// A node with no task running. Blocks.
+pub fn open(
     config: Config,
     machine: Arc<dyn StateMachine>,
 ) -> Result<(Arc<Node>, FolderLock), StartError> {
