@@ -45,8 +45,12 @@ impl Clock {
 
     /// `floor_ms` is the latest time that any leader is known to have stamped.
     pub fn now_ms(&mut self, now: Instant, floor_ms: u64) -> u64 {
-        let running = self.run_to(now).max(Duration::from_millis(floor_ms));
-        (self.anchor, self.anchored) = (running, now.max(self.anchored));
+        let mut running = self.run_to(now);
+        // This node's own stamps are no news, and would undo its slowing down.
+        if floor_ms > self.latest_ms.max(running.as_millis() as u64) {
+            running = Duration::from_millis(floor_ms);
+            (self.anchor, self.anchored) = (running, now);
+        }
         self.latest_ms = self.latest_ms.max(running.as_millis() as u64);
         self.latest_ms
     }
@@ -143,7 +147,9 @@ mod tests {
         let start = Instant::now();
         let mut clock = Clock::new(start);
         clock.adjust(start, vec![NOW; 3], 3, 0);
-        clock.adjust(after(start, 20), vec![NOW - YEAR; 3], 3, 0);
-        assert_eq!(clock.now_ms(after(start, 20), 0), NOW + 19_000);
+        let stamped = clock.now_ms(after(start, 20), 0);
+        clock.adjust(after(start, 20), vec![NOW - YEAR; 3], 3, stamped);
+        assert_eq!(clock.now_ms(after(start, 20), stamped), NOW + 20_000);
+        assert_eq!(clock.now_ms(after(start, 30), stamped), NOW + 29_000);
     }
 }

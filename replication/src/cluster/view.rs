@@ -253,7 +253,8 @@ impl Row {
 
     fn alerts(&self, median_clock_ms: u64) -> impl Iterator<Item = Notice> {
         let Report { free_disk_bytes: free, min_free_disk_bytes: least, .. } = *self.report;
-        let low = (self.failure.is_none() && free < least).then(|| {
+        // Its last report stands even if it is silent now, so that the alert does not flap.
+        let low = (free < least).then(|| {
             let (free, least) = (ByteSize(free), ByteSize(least));
             self.notice(
                 "low-disk",

@@ -78,7 +78,9 @@ pub fn entry(
     let mut copy = EntryCopy::default();
     if let Some(witness) = witness {
         let stored = store.salvage(witness)?.map(|salvaged| salvaged.record.label);
-        copy.witness_label = stored.or(store.label_at(witness)?).map(encode).unwrap_or_default();
+        let purged = store.journal.bounds().purged.filter(|purged| purged.index == witness);
+        copy.witness_label =
+            stored.or(purged.map(|purged| purged.label)).map(encode).unwrap_or_default();
     }
     if let Some(salvaged) = store.salvage(index)? {
         copy.label = encode(salvaged.record.label);

@@ -42,6 +42,8 @@ use crate::{
 };
 
 pub const JOURNAL: &str = "journal";
+/// About what one round of reclaim frees at full speed.
+const SPARE_SEGMENTS: usize = 2;
 const FULL_DISK_PAUSE: Duration = Duration::from_millis(50);
 
 /// A failure of this node's own disk or state machine.
@@ -146,6 +148,7 @@ impl Store {
         let options = Options {
             segment_bytes: config.segment_bytes,
             create: identity.vote().is_none(),
+            spare_segments: SPARE_SEGMENTS,
             ..Options::default()
         };
         let (journal, recovery) = Journal::open(&config.data_dir.join(JOURNAL), options)?;

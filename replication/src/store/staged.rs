@@ -22,9 +22,13 @@ pub fn checkpoint_folder(store: &Store) -> PathBuf {
     store.folder.join(STAGING).join("state")
 }
 
+pub fn exists(store: &Store) -> bool {
+    store.folder.join(STAGING).exists()
+}
+
 /// The catch-up under way, unless there is none or it is of no use any more.
 pub fn resume(store: &Store) -> Result<Option<(Plan, Mark)>, StorageError> {
-    if !store.folder.join(STAGING).exists() {
+    if !exists(store) {
         return Ok(None);
     }
     if let Some((plan, mark)) = load(store)?

@@ -256,16 +256,18 @@ impl Reclaimer {
         for (index, position) in rewritten.lost {
             node.damage.note(index, &[position]);
         }
-        // It is dense whatever the estimate of its framing says, so it cannot be chosen again.
         let made = node
             .store
             .journal
             .segments()
             .into_iter()
-            .filter(|it| indexes.contains(&it.indexes.start));
-        let dense =
-            made.map(|segment| Usage { released_bytes: None, ..Usage::unmeasured(segment) });
-        self.usages.splice(first..=last, dense);
+            .find(|it| indexes.contains(&it.indexes.start));
+        self.usages.splice(first..=last, made.clone().map(Usage::unmeasured));
+        if let Some(made) = made {
+            self.measure(first)?;
+            // It is dense whatever the estimate of its framing says, so it cannot be chosen again.
+            self.usages[first].kept_bytes = made.bytes;
+        }
         Ok(())
     }
 }

@@ -31,9 +31,11 @@ pub async fn run(node: Arc<Node>) -> Result<(), StorageError> {
     let mut pace = Pace::Urgent;
     loop {
         let started = Instant::now();
-        let turn = node.catching_up.clone().try_lock_owned().ok();
+        let catching_up = node.catching_up.clone();
         let check_files = move |store: &Store| {
-            if let Some(_turn) = turn {
+            if staged::exists(store)
+                && let Ok(_turn) = catching_up.try_lock()
+            {
                 // Clears away a catch-up that the log has overtaken.
                 staged::resume(store)?;
             }
