@@ -36,6 +36,15 @@ pub const POLICIES: usize = 1000;
 /// The most subscriptions to one topic, and the most consumers of one queue or subscription.
 pub const SUBSCRIBERS: usize = 10_000;
 
+/// The most message ids in one filter.
+pub const FILTER_IDS: usize = 10_000;
+/// The most replays running at once.
+pub const REPLAYS: usize = 16;
+/// The most headers that a trace records of one message.
+pub const TRACE_HEADERS: usize = 16;
+/// A trace leaves out a header whose value is longer than this.
+pub const TRACE_HEADER_BYTES: usize = 256;
+
 /// Refuses a message that is past a limit.
 pub fn check_message(message: &Message) -> Result<(), Failure> {
     let size = message.size();

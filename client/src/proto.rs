@@ -12,6 +12,9 @@ pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descrip
 /// The metadata key that makes an administrative change safe to retry.
 pub const REQUEST_ID_KEY: &str = "holdfast-request-id";
 
+/// The metadata key under which a client may name itself, for traces and logs.
+pub const CLIENT_KEY: &str = "holdfast-client";
+
 const CODE_KEY: &str = "holdfast-code";
 
 impl Failure {

@@ -14,15 +14,23 @@ use crate::{
 /// The number that stands for `forever` and `none`.
 pub const UNLIMITED: u64 = u64::MAX;
 
+/// The word that unsets any setting.
+pub const INHERIT: &str = "inherit";
+
+/// The bit of [`CLEANUP`] for retention by age and bytes.
+pub const DELETE: u64 = 1;
+/// The bit of [`CLEANUP`] for keeping the latest message of each key.
+pub const COMPACT: u64 = 2;
+
 const MINUTE_MS: u64 = 60_000;
 const DAY_MS: u64 = 24 * 60 * MINUTE_MS;
 
 /// A setting's value. Switches are 0 or 1, periods are milliseconds, and sizes are bytes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Value<'a> {
-    /// The value of every form but [`Form::Prefix`].
+    /// The value of most forms.
     Number(u64),
-    /// The value of a [`Form::Prefix`].
+    /// The value of a [`Form::Prefix`] or [`Form::Headers`].
     Text(&'a str),
 }
 
@@ -36,12 +44,18 @@ pub enum Form {
     Duration,
     /// A duration or `forever`.
     Period,
+    /// `off`, a duration or `forever`.
+    Keep,
     /// A size or `none`.
     SizeLimit,
     /// A number or `none`.
     CountLimit,
     /// A number from 1 up to this one.
     Count(u64),
+    /// `delete`, `compact` or both.
+    Cleanup,
+    /// Header names with commas between them, or `none`.
+    Headers,
     /// The start of a destination name.
     Prefix,
 }
@@ -96,6 +110,14 @@ const OFF: Value = Value::Number(0);
 const ON: Value = Value::Number(1);
 const NO_LIMIT: Value = Value::Number(UNLIMITED);
 
+const fn days(count: u64) -> Value<'static> {
+    Value::Number(count * DAY_MS)
+}
+
+const fn mebibytes(count: u64) -> Value<'static> {
+    Value::Number(count << 20)
+}
+
 declare! {
     JOURNALING "journaling": Form::Switch, Destinations, OFF, None,
         "Keep a reference to every accepted message in a journal destination";
@@ -109,18 +131,56 @@ declare! {
         "Refuse sends that would hold more than this";
     PARTITIONS "partitions": Form::Count(limits::PARTITIONS), Topics, Value::Number(1), None,
         "The number of partitions; fixed at creation, and raised only on the topic itself";
-    RETENTION "retention": Form::Period, Topics, Value::Number(7 * DAY_MS), Some(NO_LIMIT),
+    RETENTION "retention": Form::Period, Topics, days(7), Some(NO_LIMIT),
         "Remove messages older than this";
     RETENTION_BYTES "retention-bytes": Form::SizeLimit, Topics, NO_LIMIT, Some(NO_LIMIT),
         "Remove the oldest messages while the whole topic holds more than this";
     EVICT_UNREAD "evict-unread": Form::Switch, Topics, OFF, Some(OFF),
         "Let retention remove what a durable subscription has not acked";
+    CLEANUP "cleanup": Form::Cleanup, Topics, Value::Number(DELETE), None,
+        "Remove messages by retention, keep only the latest of each key, or both";
+    TOMBSTONE_RETENTION "tombstone-retention": Form::Period, Topics, days(1), None,
+        "How long a tombstone stays once compaction has reached it";
+    MIN_COMPACTION_LAG "min-compaction-lag": Form::Duration, Topics, OFF, None,
+        "A message replaces earlier ones with its key only at this age";
+    HISTORY "history": Form::Keep, Destinations, days(7), None,
+        "How long a persistent message stays in history, counted from its acceptance";
+    HISTORY_BYTES "history-bytes": Form::SizeLimit, Destinations, NO_LIMIT, None,
+        "A history budget of its own, in place of the shared history-limit";
+    FORCE_PERSISTENT "force-persistent": Form::Switch, Destinations, OFF, None,
+        "Keep non-persistent messages in history too";
+    TRACE "trace": Form::Keep, Destinations, days(60), Some(days(60)),
+        "How long each message's trace stays";
+    TRACE_WITHOUT_HISTORY "trace-without-history": Form::Keep, Destinations, days(7), None,
+        "The same while history is off, if it is shorter";
+    TRACE_HEADERS "trace-headers": Form::Headers, Destinations, Value::Text(""), None,
+        "Headers to record in the trace, to find a message by after its body has gone";
+    STATISTICS "statistics": Form::Keep, Destinations, days(90), Some(days(90)),
+        "How long the minute-by-minute statistics stay";
     AUTO_CREATE "auto-create": Form::Switch, Names, ON, None,
         "Create a destination when it is first sent to or received from";
     QUEUE_JOURNAL_PREFIX "queue-journal-prefix": Form::Prefix, Cluster, Value::Text("JOURNAL_"), None,
         "What goes before a queue's name to name its journal";
     TOPIC_JOURNAL_PREFIX "topic-journal-prefix": Form::Prefix, Cluster, Value::Text("JOURNAL_"), None,
         "What goes before a topic's name to name its journal";
+    HISTORY_LIMIT "history-limit": Form::SizeLimit, Cluster, mebibytes(10 << 10), None,
+        "The most that history keeps, apart from `forever` and own budgets; the oldest go first";
+    TRIM_HISTORY "trim-history": Form::Switch, Cluster, ON, None,
+        "On low disk, evict the oldest history, but never `forever`, before sends are refused";
+    TRACE_LIMIT "trace-limit": Form::SizeLimit, Cluster, mebibytes(1 << 10), None,
+        "The most that traces take, apart from `forever`";
+    STATISTICS_LIMIT "statistics-limit": Form::SizeLimit, Cluster, mebibytes(256), None,
+        "The most that statistics take";
+    EVENT_LOG "event-log": Form::Keep, Cluster, days(30), None,
+        "How long the cluster's events stay";
+    EVENT_LOG_LIMIT "event-log-limit": Form::SizeLimit, Cluster, mebibytes(64), None,
+        "The most that the event log takes";
+    CONNECTION_LOG "connection-log": Form::Keep, Cluster, days(30), None,
+        "How long the record of clients' connections stays";
+    CONNECTION_LOG_LIMIT "connection-log-limit": Form::SizeLimit, Cluster, mebibytes(64), None,
+        "The most that the connection log takes";
+    RETENTION_CAP "retention-cap": Form::Period, Cluster, NO_LIMIT, None,
+        "Bounds every period, `forever` too, but not a journal's retention; for test systems";
 }
 
 /// The setting of that name.
@@ -149,6 +209,9 @@ impl Setting {
             Form::Switch => "on|off",
             Form::Duration => "DURATION",
             Form::Period => "DURATION|forever",
+            Form::Keep => "off|DURATION|forever",
+            Form::Cleanup => "delete|compact|compact,delete",
+            Form::Headers => "NAME,...|none",
             Form::SizeLimit => "SIZE|none",
             Form::CountLimit => "N|none",
             Form::Count(_) => "N",
@@ -171,9 +234,28 @@ impl Setting {
                 _ => Err(expected("on or off")),
             },
             // "none" could as well mean "keep nothing", so a period does not take it.
-            Form::Period if unlimited && word != "none" => Ok(NO_LIMIT),
+            Form::Period | Form::Keep if unlimited && word != "none" => Ok(NO_LIMIT),
+            Form::Keep if word == "off" => Ok(OFF),
+            Form::Cleanup => word
+                .split(',')
+                .try_fold(0, |bits, word| match word.trim() {
+                    "delete" => Ok(bits | DELETE),
+                    "compact" => Ok(bits | COMPACT),
+                    _ => Err(expected("delete, compact or compact,delete")),
+                })
+                .map(Value::Number),
+            Form::Headers if word == "none" => Ok(Value::Text("")),
+            Form::Headers
+                if text.split(',').count() > limits::TRACE_HEADERS || text.len() > 4096 =>
+            {
+                Err(Failure::new(
+                    Code::Invalid,
+                    format!("at most {} names, in 4,096 bytes", limits::TRACE_HEADERS),
+                ))
+            }
+            Form::Headers => Ok(Value::Text(text.trim())),
             Form::SizeLimit | Form::CountLimit if unlimited => Ok(NO_LIMIT),
-            Form::Duration | Form::Period => units::parse_duration(text)
+            Form::Duration | Form::Period | Form::Keep => units::parse_duration(text)
                 .map(|duration| Value::Number(duration.as_millis() as u64)),
             Form::SizeLimit => units::parse_size(text).map(Value::Number),
             Form::CountLimit => {
@@ -190,11 +272,16 @@ impl Setting {
     /// Writes a value so that [`Setting::parse`] reads it back.
     pub fn format(&self, value: Value<'_>) -> String {
         match (self.form, value) {
+            (_, Value::Text("")) => "none".into(),
             (_, Value::Text(text)) => text.into(),
             (Form::Switch, value) => if value == OFF { "off" } else { "on" }.into(),
-            (Form::Period, NO_LIMIT) => "forever".into(),
+            (Form::Period | Form::Keep, NO_LIMIT) => "forever".into(),
+            (Form::Keep, OFF) => "off".into(),
+            (Form::Cleanup, Value::Number(DELETE)) => "delete".into(),
+            (Form::Cleanup, Value::Number(COMPACT)) => "compact".into(),
+            (Form::Cleanup, _) => "compact,delete".into(),
             (_, NO_LIMIT) => "none".into(),
-            (Form::Duration | Form::Period, Value::Number(millis)) => {
+            (Form::Duration | Form::Period | Form::Keep, Value::Number(millis)) => {
                 units::format_duration(Duration::from_millis(millis))
             }
             (Form::SizeLimit, Value::Number(bytes)) => units::format_size(bytes),

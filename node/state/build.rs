@@ -13,6 +13,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         .build_server(false)
         // `apply` must never see a hash map's order.
         .btree_map(".")
+        .boxed(".holdfast.state.Change.verb.start_replay")
+        .boxed(".holdfast.state.Command.verb.send")
+        .boxed(".holdfast.state.Command.verb.change")
         .extern_path(".holdfast.v1", "::holdfast_client::proto")
         .compile_fds(descriptors)?;
     Ok(())

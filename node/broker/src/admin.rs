@@ -4,8 +4,8 @@ use holdfast_client::{
     names,
     proto::{
         ConfigureDestinationRequest, Defaults, Destination, DestinationName, DestinationPage,
-        EditDefaultsRequest, Failure, ListDestinationsRequest, PeekRequest, Peeked, Policy,
-        SetPolicyRequest, SubscriptionName,
+        EditDefaultsRequest, Failure, ListDestinationsRequest, Policy, SetPolicyRequest,
+        SubscriptionName,
     },
 };
 use holdfast_state::{
@@ -14,10 +14,7 @@ use holdfast_state::{
     parse_edit,
 };
 
-use crate::{
-    Broker, blocking,
-    reading::{Piece, Reading},
-};
+use crate::{Broker, events};
 
 /// Every change takes a `request_id`: if it is not 0, a repeat under it gets the first answer.
 impl Broker {
@@ -43,13 +40,8 @@ impl Broker {
         request_id: u64,
         verb: fn(Configure) -> change::Verb,
     ) -> Result<Destination, Failure> {
-        let name = DestinationName { name: request.name, kind: request.kind };
-        let edit = parse_edit(&request.settings.unwrap_or_default())?;
-        self.change(
-            verb(Configure { target: Some(target(name.clone())?), edit: Some(edit) }),
-            request_id,
-        )
-        .await?;
+        let name = DestinationName { name: request.name.clone(), kind: request.kind };
+        self.change(verb(configure(request)?), request_id).await?;
         self.describe(name).await
     }
 
@@ -105,14 +97,8 @@ impl Broker {
         request: SetPolicyRequest,
         request_id: u64,
     ) -> Result<Policy, Failure> {
-        let SetPolicyRequest { pattern, settings } = request;
-        names::check_pattern(&pattern)?;
-        let edit = Some(parse_edit(&settings.unwrap_or_default())?);
-        self.change(
-            change::Verb::SetPolicy(SetPolicy { pattern: pattern.clone(), edit }),
-            request_id,
-        )
-        .await?;
+        let pattern = request.pattern.clone();
+        self.change(set_policy(request)?, request_id).await?;
         let policies = self.read(|machine| Ok(machine.policies())).await?;
         let policy = policies.into_iter().find(|policy| policy.pattern == pattern);
         Ok(policy.unwrap_or(Policy { pattern, ..Policy::default() }))
@@ -138,31 +124,22 @@ impl Broker {
         request: EditDefaultsRequest,
         request_id: u64,
     ) -> Result<Defaults, Failure> {
-        let EditDefaultsRequest { journals, settings } = request;
-        let verb =
-            if journals { change::Verb::EditJournalDefaults } else { change::Verb::EditDefaults };
-        self.change(verb(parse_edit(&settings.unwrap_or_default())?), request_id).await?;
+        let journals = request.journals;
+        self.change(edit_defaults(request)?, request_id).await?;
         self.read(move |machine| Ok(machine.defaults(journals))).await
     }
 
-    pub async fn peek(&self, request: PeekRequest) -> Result<Peek, Failure> {
-        names::check_destination(&request.name)?;
-        self.barrier().await?;
-        let remaining = request.count;
-        let walk = self.read(move |machine| machine.peek(&request)).await??;
-        let template = Peeked {
-            messages: Vec::new(),
-            kind: walk.kind.into(),
-            journal_of: walk.journal_of.clone(),
-        };
-        Ok(Peek { broker: self.clone(), walk: Some(walk), reading: None, remaining, template })
-    }
-
     pub(crate) async fn change(&self, verb: change::Verb, request_id: u64) -> Result<u64, Failure> {
-        match self.session.call(Verb::Change(Change { request_id, verb: Some(verb) })).await? {
-            Reply::Removed(messages) => Ok(messages),
-            _ => unreachable!("a change is answered with what it removed"),
+        let retroactive = verb.is_retroactive();
+        let change = Change { request_id, event: Some(events::of_change(&verb)), verb: Some(verb) };
+        let Reply::Changed(number) = self.session.call(Verb::Change(Box::new(change))).await?
+        else {
+            unreachable!("a change is answered with a number")
+        };
+        if retroactive {
+            self.history_has_ended().await?;
         }
+        Ok(number)
     }
 }
 
@@ -171,37 +148,29 @@ fn target(name: DestinationName) -> Result<Target, Failure> {
     Ok(Target { name: name.name, kind: name.kind })
 }
 
-/// The messages that a destination held when the peek began, less any reclaimed since.
-pub struct Peek {
-    broker: Broker,
-    /// `None` at the end.
-    walk: Option<holdfast_state::Peek>,
-    reading: Option<Reading>,
-    remaining: u64,
-    template: Peeked,
+pub fn configure(request: ConfigureDestinationRequest) -> Result<Configure, Failure> {
+    let target = target(DestinationName { name: request.name, kind: request.kind })?;
+    Ok(Configure {
+        target: Some(target),
+        edit: Some(parse_edit(&request.settings.unwrap_or_default())?),
+    })
 }
 
-impl Peek {
-    pub async fn next(&mut self) -> Result<Option<Peeked>, Failure> {
-        loop {
-            while let Some(reading) = &mut self.reading {
-                match reading.next_piece()? {
-                    Some(Piece::Messages(messages)) => {
-                        self.remaining -= messages.len() as u64;
-                        return Ok(Some(Peeked { messages, ..self.template.clone() }));
-                    }
-                    Some(Piece::Gone(_)) => {}
-                    None => self.reading = None,
-                }
-            }
-            let limit = self.remaining;
-            let Some(mut walk) = self.walk.take().filter(|_| limit > 0) else { return Ok(None) };
-            if let Some((slice, walk)) =
-                blocking(move || Ok(walk.next(limit)?.map(|slice| (slice, walk)))).await?
-            {
-                self.walk = Some(walk);
-                self.reading = Some(Reading::start(&self.broker.replica, slice).await?);
-            }
-        }
-    }
+pub fn set_policy(
+    SetPolicyRequest { pattern, settings }: SetPolicyRequest,
+) -> Result<change::Verb, Failure> {
+    names::check_pattern(&pattern)?;
+    Ok(change::Verb::SetPolicy(SetPolicy {
+        pattern,
+        edit: Some(parse_edit(&settings.unwrap_or_default())?),
+    }))
+}
+
+pub fn edit_defaults(request: EditDefaultsRequest) -> Result<change::Verb, Failure> {
+    let verb = if request.journals {
+        change::Verb::EditJournalDefaults
+    } else {
+        change::Verb::EditDefaults
+    };
+    Ok(verb(parse_edit(&request.settings.unwrap_or_default())?))
 }

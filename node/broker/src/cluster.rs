@@ -80,15 +80,25 @@ impl Broker {
     }
 
     pub async fn add_member(&self, name: &str, peer_address: &str) -> Result<(), Failure> {
-        self.replica.add_member(name, peer_address).await.map_err(failure)
+        self.logged(
+            self.replica.add_member(name, peer_address).await,
+            format!("{name} was added, at {peer_address}"),
+        )
     }
 
     pub async fn remove_member(&self, name: &str) -> Result<(), Failure> {
-        self.replica.remove_member(name).await.map_err(failure)
+        self.logged(self.replica.remove_member(name).await, format!("{name} was removed"))
     }
 
     pub async fn replace_member(&self, name: &str, peer_address: &str) -> Result<(), Failure> {
-        self.replica.replace_member(name, peer_address).await.map_err(failure)
+        self.logged(
+            self.replica.replace_member(name, peer_address).await,
+            format!("{name} was replaced, at {peer_address}"),
+        )
+    }
+
+    fn logged(&self, change: Result<(), AdminError>, event: String) -> Result<(), Failure> {
+        change.map(|()| self.record_event("members-changed", event)).map_err(failure)
     }
 
     /// Names what no replica has a good copy of and, unless this is a dry run, removes it.
@@ -122,6 +132,12 @@ impl Broker {
             if !dry_run {
                 self.session.call(Verb::GiveUp(GiveUp { messages: step.to_vec() })).await?;
             }
+        }
+        if !dry_run && !messages.is_empty() {
+            self.record_event(
+                "given-up",
+                format!("{} messages that no node had were removed", messages.len()),
+            );
         }
         Ok(GivenUp { entries, messages })
     }

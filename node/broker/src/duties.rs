@@ -1,6 +1,6 @@
-//! What the leader proposes of its own accord. It only looks and proposes: `apply` decides.
+//! What a node, above all the leader, proposes of its own accord. It only looks and proposes: `apply` decides.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use holdfast_client::proto::Failure;
 use holdfast_state::{
@@ -13,6 +13,9 @@ use crate::{Broker, session::PATIENCE};
 
 const SWEEP_EVERY: Duration = Duration::from_millis(200);
 const SESSIONS_EVERY: Duration = Duration::from_secs(1);
+/// Time for reclaim to turn evicted history into free space, before any more is taken.
+const AFTER_TRIM: Duration = Duration::from_secs(3);
+const EVENTS_EVERY: Duration = Duration::from_secs(1);
 const VERIFY_CHECK_EVERY: Duration = Duration::from_secs(60);
 const VERIFY_EVERY: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -36,9 +39,30 @@ pub async fn run(broker: Broker) {
             retried(broker.verify_if_due().await);
         }
     };
+    let compaction = async {
+        loop {
+            broker.next_turn(SWEEP_EVERY).await;
+            retried(broker.compact().await);
+        }
+    };
+    let replays = async {
+        let mut workers = HashMap::new();
+        loop {
+            broker.next_turn(SWEEP_EVERY).await;
+            retried(broker.staff_replays(&mut workers).await);
+        }
+    };
+    let trims = async {
+        loop {
+            broker.next_turn(SWEEP_EVERY).await;
+            if broker.trim_history().await != Ok(false) {
+                sleep(AFTER_TRIM).await;
+            }
+        }
+    };
     tokio::select! {
         _ = broker.closed() => {}
-        _ = async { tokio::join!(sweeps, sessions, verifications) } => {}
+        _ = async { tokio::join!(sweeps, sessions, verifications, compaction, replays, trims, broker.report_events()) } => {}
     }
 }
 
@@ -60,7 +84,7 @@ impl Broker {
         }
     }
 
-    fn is_leading(&self) -> bool {
+    pub(crate) fn is_leading(&self) -> bool {
         self.session.is_serving() && self.replica.route().borrow().leading
     }
 
@@ -98,6 +122,31 @@ impl Broker {
             }
         }
         Ok(())
+    }
+
+    /// Every node enters its own elections and repairs in the event log.
+    async fn report_events(&self) {
+        let (mut term, mut repairs) = (0, 0);
+        let mut route = self.replica.route();
+        loop {
+            _ = tokio::time::timeout(EVENTS_EVERY, route.changed()).await;
+            if !self.is_serving() {
+                continue;
+            }
+            let current = route.borrow().term;
+            if self.is_leading() && std::mem::replace(&mut term, current) != current {
+                self.record_event("elected", format!("{} leads in term {term}", self.name));
+            }
+            let own =
+                self.replica.view().members.into_iter().filter(|member| *member.name == *self.name);
+            let total = own.map(|member| member.repairs).max().unwrap_or(0);
+            if let new @ 1.. = total.saturating_sub(std::mem::replace(&mut repairs, total)) {
+                self.record_event(
+                    "repaired",
+                    format!("{} restored {new} damaged or missing items from its peers", self.name),
+                );
+            }
+        }
     }
 
     /// Daily, and again soon after a difference, which repair may have mended since.

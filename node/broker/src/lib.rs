@@ -9,7 +9,10 @@ mod cluster;
 mod consumer;
 mod digests;
 mod duties;
+mod events;
+mod history;
 mod inbox;
+mod peek;
 mod producer;
 mod reading;
 mod request;
@@ -22,12 +25,19 @@ use std::sync::Arc;
 use holdfast_client::proto::{Code, Failure};
 use holdfast_replication::{Config, Replica, StartError, Stop};
 use holdfast_state::{Machine, StateError, format::Barrier, format::command::Verb};
-use tokio::{net::TcpListener, sync::mpsc};
+use tokio::{
+    net::TcpListener,
+    sync::{Semaphore, mpsc},
+};
 
-pub use admin::Peek;
 pub use consumer::{Consumer, Settler};
+pub use history::{Connection, Log, Search};
 pub use holdfast_state::format::Numbering;
+pub use peek::Peek;
 pub use store::Store;
+
+/// More would take the processors from live traffic.
+const SCANS: usize = 2;
 
 /// A handle to this node's broker. Cheap to clone.
 #[derive(Clone)]
@@ -36,6 +46,9 @@ pub struct Broker {
     replica: Replica,
     store: Arc<Store>,
     session: session::Handle,
+    /// The searches that may be reading at one moment.
+    scans: Arc<Semaphore>,
+    min_free_disk_bytes: u64,
 }
 
 impl Broker {
@@ -45,14 +58,27 @@ impl Broker {
         peer_listener: Option<TcpListener>,
     ) -> Result<Self, StartError> {
         let name: Arc<str> = config.name.as_str().into();
+        let min_free_disk_bytes = config.min_free_disk_bytes;
         let store = Arc::new(Store::default());
         let replica = Replica::start(config, peer_listener, store.clone()).await?;
         let (events, listener) = mpsc::unbounded_channel();
         store.connect(events, replica.clone());
         let session = session::spawn(name.clone(), replica.clone(), listener);
-        let broker = Self { name, replica, store, session };
+        let broker = Self {
+            name,
+            replica,
+            store,
+            session,
+            scans: Arc::new(Semaphore::new(SCANS)),
+            min_free_disk_bytes,
+        };
         tokio::spawn(duties::run(broker.clone()));
         Ok(broker)
+    }
+
+    /// A handle whose actions are traced and logged under another name.
+    pub(crate) fn as_client(&self, client: &str) -> Self {
+        Self { session: self.session.as_client(client), ..self.clone() }
     }
 
     /// Resolves if the node cannot or should not go on.

@@ -22,6 +22,10 @@ impl Broker {
         self.session.call(Verb::CloseProducer(CloseProducer { producer: id })).await.map(drop)
     }
 
+    pub(crate) fn refusal_of_sends(&self) -> Option<Failure> {
+        self.replica.refusing_sends().map(|cause| Failure::new(Code::Full, cause))
+    }
+
     /// Waits for room, queues the batch behind the caller's earlier ones, and returns the wait for
     /// its receipts. A refusal in the receipts has used up the batch's number; an error has not,
     /// unless it says that the outcome is unknown.
@@ -30,9 +34,8 @@ impl Broker {
         batch: Batch,
         numbering: Option<Numbering>,
     ) -> impl Future<Output = Result<Receipts, Failure>> + Send + use<> {
-        let refusal = self.replica.refusing_sends().map(|cause| Failure::new(Code::Full, cause));
-        let (send, messages) = entry::describe(batch, numbering, refusal);
-        let reply = self.session.start(Verb::Send(send), messages).await;
+        let (send, messages) = entry::describe(batch, numbering, self.refusal_of_sends());
+        let reply = self.session.start(Verb::Send(Box::new(send)), messages).await;
         async {
             match reply.await? {
                 Reply::Receipts(receipts) => Ok(receipts),

@@ -23,8 +23,7 @@ pub struct Reading {
 
 impl Reading {
     pub async fn start(replica: &Replica, slice: Slice) -> Result<Self, Failure> {
-        let parts = replica.read(slice.index, &slice.positions).await;
-        let parts = parts.map_err(|error| Failure::new(Code::Unavailable, error.to_string()))?;
+        let parts = parts(replica, slice.index, &slice.positions).await?;
         Ok(Self { slice, parts: parts.into_iter() })
     }
 
@@ -76,17 +75,28 @@ impl Reading {
         match (messages.is_empty(), self.parts.len()) {
             (false, _) => Ok(Some(Piece::Messages(messages))),
             (true, 0) => Ok(None),
-            (true, _) => Err(Failure::new(
-                Code::DataLost,
-                format!(
-                    "message {} is damaged on every node: `holdfast cluster give-up` removes it",
-                    self.id()
-                ),
-            )),
+            (true, _) => Err(lost(self.id())),
         }
     }
 
     fn id(&self) -> MessageId {
         MessageId { index: self.slice.index, position: self.slice.positions[self.passed()] }
     }
+}
+
+pub async fn parts(replica: &Replica, index: u64, positions: &[u32]) -> Result<Vec<Part>, Failure> {
+    if positions.is_empty() {
+        return Ok(Vec::new());
+    }
+    replica
+        .read(index, positions)
+        .await
+        .map_err(|error| Failure::new(Code::Unavailable, error.to_string()))
+}
+
+pub fn lost(id: MessageId) -> Failure {
+    Failure::new(
+        Code::DataLost,
+        format!("message {id} is damaged on every node: `holdfast cluster give-up` removes it"),
+    )
 }

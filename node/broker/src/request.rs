@@ -42,6 +42,7 @@ pub enum Waiter {
 
 pub struct Request {
     pub verb: Verb,
+    pub client: String,
     pub messages: Vec<Message>,
     pub bytes: usize,
     pub waiter: Waiter,
@@ -57,7 +58,7 @@ impl Request {
                 .iter()
                 .map(|message| MESSAGE_OVERHEAD_BYTES + entry::part_len(message))
                 .sum::<usize>();
-        Self { verb, messages, bytes, waiter, room: None }
+        Self { verb, client: String::new(), messages, bytes, waiter, room: None }
     }
 }
 
@@ -68,12 +69,12 @@ pub fn encode(
 ) -> (Parts, Vec<(Waiter, Option<OwnedSemaphorePermit>)>) {
     let bytes: usize = requests.iter().map(|request| request.bytes).sum();
     let (mut messages, mut waiters) = (Vec::new(), Vec::with_capacity(requests.len()));
-    for Request { mut verb, messages: own, waiter, room, .. } in requests {
+    for Request { mut verb, client, messages: own, waiter, room, .. } in requests {
         if let Verb::Send(send) = &mut verb {
             send.first_position = entry::COMMANDS + 1 + messages.len() as u32;
         }
         messages.extend(own);
-        submission.commands.push(Command { verb: Some(verb) });
+        submission.commands.push(Command { verb: Some(verb), client });
         waiters.push((waiter, room));
     }
     let mut parts = PartsBuilder::with_capacity(1 + messages.len(), OVERHEAD_BYTES + bytes);

@@ -50,12 +50,31 @@ enum Phase {
 #[derive(Clone)]
 pub struct Handle {
     node: Arc<str>,
+    /// In whose name it submits.
+    client: Arc<str>,
     requests: mpsc::UnboundedSender<Request>,
     room: Arc<Semaphore>,
     phase: watch::Sender<Phase>,
 }
 
 impl Handle {
+    pub fn as_client(&self, client: &str) -> Self {
+        Self { client: client.into(), ..self.clone() }
+    }
+
+    pub fn client(&self) -> &str {
+        &self.client
+    }
+
+    /// Queues a command that nobody waits for, unless there is no room for it.
+    pub fn offer(&self, verb: Verb) {
+        let mut request = Request::new(verb, Vec::new(), Waiter::Nobody);
+        if let Ok(room) = self.room.clone().try_acquire_many_owned(request.bytes as u32) {
+            request.room = Some(room);
+            self.enqueue_now(request);
+        }
+    }
+
     /// Waits for room, then queues the request behind all earlier ones.
     pub async fn enqueue(&self, mut request: Request) {
         request.room =
@@ -64,7 +83,8 @@ impl Handle {
     }
 
     /// For requests whose number is bounded in some other way.
-    pub fn enqueue_now(&self, request: Request) {
+    pub fn enqueue_now(&self, mut request: Request) {
+        request.client = self.client.to_string();
         if let Err(mpsc::error::SendError(request)) = self.requests.send(request) {
             request.waiter.fail(self.stopping());
         }
@@ -113,6 +133,7 @@ impl Handle {
 pub fn spawn(node: Arc<str>, replica: Replica, events: mpsc::UnboundedReceiver<Event>) -> Handle {
     let (requests, queue) = mpsc::unbounded_channel();
     let handle = Handle {
+        client: format!("node {node}").into(),
         node,
         requests,
         room: Arc::new(Semaphore::new(ROOM_BYTES)),

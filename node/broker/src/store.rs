@@ -62,7 +62,15 @@ impl Store {
             Some(Ok(None)) => Content::Lost,
             Some(Err(error)) => return Err(StateError::Storage(format!("entry {index}: {error}"))),
         };
-        let effects = machine.apply(Entry { index: *index, mark, time_ms: *time_ms, content })?;
+        // The parts were checked when they were received or read.
+        let part = |position| parts.as_ref()?.get(position).ok().flatten();
+        let effects = machine.apply(Entry {
+            index: *index,
+            mark,
+            time_ms: *time_ms,
+            content,
+            parts: &part,
+        })?;
         if let Some((_, replica)) = self.running.get()
             && effects.iter().any(|effect| matches!(effect, Effect::Verify))
         {

@@ -32,20 +32,22 @@ impl Cluster for Api {
     }
 
     async fn add_member(&self, request: Request<MemberAddress>) -> Reply<Done> {
-        let member = request.into_inner();
-        reply(self.0.add_member(&member.name, &member.peer_address).await.map(|()| Done {}))
+        let (broker, member) = self.call(request);
+        reply(broker.add_member(&member.name, &member.peer_address).await.map(|()| Done {}))
     }
 
     async fn remove_member(&self, request: Request<NodeName>) -> Reply<Done> {
-        reply(self.0.remove_member(&request.into_inner().name).await.map(|()| Done {}))
+        let (broker, node) = self.call(request);
+        reply(broker.remove_member(&node.name).await.map(|()| Done {}))
     }
 
     async fn replace_member(&self, request: Request<MemberAddress>) -> Reply<Done> {
-        let member = request.into_inner();
-        reply(self.0.replace_member(&member.name, &member.peer_address).await.map(|()| Done {}))
+        let (broker, member) = self.call(request);
+        reply(broker.replace_member(&member.name, &member.peer_address).await.map(|()| Done {}))
     }
 
     async fn give_up_lost(&self, request: Request<GiveUpLostRequest>) -> Reply<GivenUp> {
-        reply(self.0.give_up_lost(request.into_inner().dry_run).await)
+        let (broker, request) = self.call(request);
+        reply(broker.give_up_lost(request.dry_run).await)
     }
 }

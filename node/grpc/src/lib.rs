@@ -1,18 +1,20 @@
 //! The gRPC front end. It translates between the API's calls and the broker's, and decides nothing.
 
 mod admin;
+mod caller;
 mod cluster;
+mod history;
 mod messaging;
 
 use std::time::Duration;
 
-use futures::{Stream, stream::BoxStream};
+use futures::{Stream, TryStreamExt, stream::BoxStream};
 use holdfast_broker::Broker;
 use holdfast_client::{
     limits,
     proto::{
         self, Failure, admin_server::AdminServer, cluster_server::ClusterServer,
-        messaging_server::MessagingServer,
+        history_server::HistoryServer, messaging_server::MessagingServer,
     },
 };
 use tokio::net::TcpListener;
@@ -66,11 +68,14 @@ pub async fn serve(broker: Broker, listener: TcpListener) -> Result<(), ServeErr
             MessagingServer::new(api.clone()).max_decoding_message_size(limits::FRAME_BYTES),
         )
         .add_service(AdminServer::new(api.clone()))
+        .add_service(HistoryServer::new(api.clone()))
         .add_service(ClusterServer::new(api))
         .add_service(health)
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?)
-        .serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true)));
+        .serve_with_incoming(
+            TcpIncoming::from(listener).with_nodelay(Some(true)).map_ok(caller::Socket::from),
+        );
     tokio::select! {
         biased;
         () = report_health(&broker, &reporter) => Ok(()),
@@ -99,5 +104,5 @@ fn reply<T>(result: Result<T, Failure>) -> Reply<T> {
 fn replies<T>(
     stream: impl Stream<Item = Result<T, Failure>> + Send + 'static,
 ) -> Reply<Replies<T>> {
-    Ok(Response::new(Box::pin(futures::TryStreamExt::err_into(stream))))
+    Ok(Response::new(Box::pin(stream.err_into())))
 }

@@ -26,7 +26,8 @@ impl Messaging for Api {
     type ConsumeStream = Replies<ConsumeResponse>;
 
     async fn send(&self, request: Request<Batch>) -> Reply<Receipts> {
-        reply(self.0.send(request.into_inner(), None).await.await)
+        let (broker, batch) = self.call(request);
+        reply(broker.send(batch, None).await.await)
     }
 
     async fn publish(
@@ -34,10 +35,10 @@ impl Messaging for Api {
         request: Request<Streaming<PublishRequest>>,
     ) -> Reply<Self::PublishStream> {
         let (answers, in_order) = mpsc::channel::<Answer>(limits::UNANSWERED_BATCHES as usize);
-        let broker = self.0.clone();
+        let (broker, requests) = self.call(request);
         let reader = AbortOnDropHandle::new(tokio::spawn(async move {
             let failure = tokio::select! {
-                read = read_batches(&broker, request.into_inner(), &answers) => read.err(),
+                read = read_batches(&broker, requests, &answers) => read.err(),
                 stopping = broker.closed() => Some(stopping),
             };
             if let Some(failure) = failure {
@@ -59,10 +60,9 @@ impl Messaging for Api {
         &self,
         request: Request<Streaming<ConsumeRequest>>,
     ) -> Reply<Self::ConsumeStream> {
-        let broker = self.0.clone();
+        let (broker, mut requests) = self.call(request);
         // Attaching inside the response lets a client wait for the headers before it sends anything.
         let attached = async move {
-            let mut requests = request.into_inner();
             let Some(consume_request::Request::Attach(attach)) =
                 next(&mut requests).await?.and_then(|it| it.request)
             else {

@@ -105,8 +105,14 @@ impl<const TARGET: u8> Command<TARGET> {
             }
             Self::Peek { name, count, from, partition } => {
                 let mut printer = Printer::new(&name, session.json);
-                let request =
-                    PeekRequest { name, kind: kind.into(), count, from_offset: from, partition };
+                let request = PeekRequest {
+                    name,
+                    kind: kind.into(),
+                    count,
+                    from_offset: from,
+                    partition,
+                    ..PeekRequest::default()
+                };
                 let mut peek = admin.peek(request).await?;
                 while let Some(envelope) = peek.next().await? {
                     printer.add(&envelope);

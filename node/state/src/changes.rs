@@ -1,46 +1,65 @@
 //! Administrative changes: each takes effect once, and those that remove things live here.
 
-use holdfast_client::proto::{Code, Failure, Kind, MessageId};
+use holdfast_client::proto::{Code, Failure, Fate, Kind, LogEntry};
 
 use crate::{
     Machine,
-    format::{Answer, Change, Target, change::Verb},
+    format::{Answer, Change, Configure, LogKind, SetPolicy, Target, change::Verb},
     machine::{Outcome, answer},
-    runs::Fate,
-    store::Result,
 };
 
 /// How many changes can be told from their repeats.
 const ANSWERS: usize = 1024;
 
+impl Verb {
+    /// Whether it gives a new history period to messages that are already in history.
+    pub fn is_retroactive(&self) -> bool {
+        match self {
+            Self::Edit(Configure { edit: Some(edit), .. })
+            | Self::SetPolicy(SetPolicy { edit: Some(edit), .. })
+            | Self::EditDefaults(edit) => edit.apply_to_existing,
+            _ => false,
+        }
+    }
+}
+
 impl Machine {
-    /// Returns the number of messages removed.
+    /// Returns the number of messages removed, or the id of the job started.
     pub(crate) fn change(&mut self, change: Change) -> Outcome<u64> {
         let request_id = change.request_id;
         if let Some(first) =
             self.cluster.answers.iter().find(|answer| answer.request_id == request_id)
         {
-            return first.refusal.clone().map_or(Ok(first.removed), |refusal| Err(refusal.into()));
+            return first.refusal.clone().map_or(Ok(first.number), |refusal| Err(refusal.into()));
         }
-        let result = answer(self.make_change(change.verb))?;
+        let verb = change.verb.ok_or_else(|| self.unknown_command())?;
+        let result = answer(self.make_change(verb))?;
+        if let Some(event) = change.event.filter(|_| result.is_ok()) {
+            self.record(LogKind::Events, LogEntry { by: self.client.clone(), ..event });
+        }
         if request_id != 0 {
             let answers = &mut self.cluster.answers;
             answers.drain(..answers.len().saturating_sub(ANSWERS - 1));
             answers.push(Answer {
                 request_id,
                 refusal: result.clone().err(),
-                removed: *result.as_ref().unwrap_or(&0),
+                number: *result.as_ref().unwrap_or(&0),
             });
         }
         Ok(result?)
     }
 
-    fn make_change(&mut self, verb: Option<Verb>) -> Outcome<u64> {
-        match verb.ok_or_else(|| self.unknown_command())? {
+    fn make_change(&mut self, verb: Verb) -> Outcome<u64> {
+        let retroactive =
+            if verb.is_retroactive() { self.periods_after(&verb)? } else { Vec::new() };
+        match verb {
             Verb::Purge(target) => {
                 return Ok(self.purge(self.catalog.find(&target.name, target.kind())?));
             }
             Verb::Delete(target) => return Ok(self.delete(&target)?),
+            Verb::StartReplay(job) => return self.start_replay(*job),
+            Verb::CancelReplay(job) => self.cancel_replay(job)?,
+            Verb::PurgeHistory(purge) => self.purge_history(&purge),
             Verb::Create(new) => {
                 _ = self.create(&new.target.unwrap_or_default(), new.edit.unwrap_or_default())?
             }
@@ -50,13 +69,16 @@ impl Machine {
             Verb::DeleteSubscription(delete) => {
                 self.delete_subscription(&delete.topic, &delete.name)?
             }
-            Verb::SetPolicy(policy) => {
-                self.set_policy(&policy.pattern, policy.edit.unwrap_or_default())?
+            Verb::SetPolicy(_)
+            | Verb::DeletePolicy(_)
+            | Verb::EditDefaults(_)
+            | Verb::EditJournalDefaults(_) => {
+                if let Some((configuration, pattern)) = self.configuration_after(&verb)? {
+                    self.reconfigure(configuration, pattern)?;
+                }
             }
-            Verb::DeletePolicy(pattern) => self.delete_policy(&pattern)?,
-            Verb::EditDefaults(edit) => self.edit_defaults(edit)?,
-            Verb::EditJournalDefaults(edit) => self.edit_journal_defaults(edit)?,
         }
+        retroactive.into_iter().for_each(|(id, _)| self.apply_period(id));
         Ok(0)
     }
 
@@ -64,6 +86,8 @@ impl Machine {
     fn purge(&mut self, id: u64) -> u64 {
         let destination = self.catalog.get_mut(id);
         let removed = destination.messages();
+        *destination.removed.entry(Fate::Purged as u32).or_default() += removed;
+        destination.sample.get_or_insert_default();
         for partition in
             destination.partitions.iter_mut().filter(|partition| partition.messages > 0)
         {
@@ -117,17 +141,6 @@ impl Machine {
         }
         let cause = format!("subscription {name:?} of topic {topic:?} was deleted");
         self.remove_subscription(id, name, &Failure::new(Code::NotFound, cause));
-        Ok(())
-    }
-
-    pub(crate) fn give_up(&mut self, messages: &[MessageId]) -> Result<()> {
-        for message in messages {
-            for (place, offset) in self.runs.holders(message)? {
-                let partition = &mut self.catalog.get_mut(place.destination).partitions
-                    [place.partition as usize];
-                self.runs.remove(place, partition, offset..offset + 1, Fate::Lost)?;
-            }
-        }
         Ok(())
     }
 }

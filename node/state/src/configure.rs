@@ -5,14 +5,17 @@ use std::collections::BTreeMap;
 
 use holdfast_client::{
     limits, names,
-    proto::{Code, Failure, Kind},
-    settings::{self, Scope},
+    proto::{Code, Failure, Kind, effective_setting::Source},
+    settings::{self, Scope, Setting},
 };
 
 use crate::{
     Machine,
     catalog::QUEUE_SUBSCRIPTION,
-    format::{Configuration, Cursor, Destination, Edit, Partition, Policy, Subscription, Target},
+    format::{
+        Configuration, Configure, Cursor, Destination, Edit, Partition, Policy, SetPolicy,
+        Subscription, Target, change,
+    },
     rules::{Layers, Rules, Settings},
 };
 
@@ -67,6 +70,7 @@ impl Machine {
         let journals = self.journal_for(&destination, 1)?;
         let id = self.add(destination);
         self.add_journals(journals);
+        self.note_journaling(id);
         Ok(id)
     }
 
@@ -94,58 +98,84 @@ impl Machine {
         let journals = self.journal_for(&destination, 0)?;
         self.catalog.put(id, destination, self.cluster.configuration());
         self.add_journals(journals);
+        self.note_journaling(id);
         Ok(())
     }
 
-    pub(crate) fn set_policy(&mut self, pattern: &str, edit: Edit) -> Result<(), Failure> {
-        names::check_pattern(pattern)?;
-        let mut configuration = self.cluster.configuration().clone();
-        let policies = &mut configuration.policies;
-        let at = policies.iter().position(|policy| policy.pattern == pattern);
-        let current = at.map(|at| policies.remove(at).settings).unwrap_or_default();
-        if policies.len() >= limits::POLICIES {
-            return Err(Failure::new(
-                Code::Full,
-                format!("there are {} policies, which is the limit", policies.len()),
-            ));
+    /// The destinations whose history period an edit decides, each with that period. It is asked
+    /// before the edit is made, and changes nothing.
+    pub(crate) fn periods_after(&self, verb: &change::Verb) -> Result<Vec<(u64, u64)>, Failure> {
+        if let change::Verb::Edit(Configure { target: Some(target), edit }) = verb {
+            let id = self.catalog.find(&target.name, target.kind())?;
+            let current = self.catalog.get(id);
+            let destination = Destination {
+                settings: edited(current, edit.clone().unwrap_or_default())?,
+                ..current.clone()
+            };
+            return Ok(vec![(
+                id,
+                Rules::of(self.cluster.configuration(), &destination).history_ms,
+            )]);
         }
-        let settings =
-            edit.applied_to(current, "a policy", |setting| setting.scope != Scope::Cluster)?;
-        policies.push(Policy { pattern: pattern.into(), settings });
-        policies.sort_by_cached_key(|policy| {
-            (names::specificity(&policy.pattern), policy.pattern.clone())
-        });
-        self.reconfigure(configuration, pattern)
+        let Some((after, pattern)) = self.configuration_after(verb)? else { return Ok(Vec::new()) };
+        let is_policy = matches!(verb, change::Verb::SetPolicy(_));
+        let decides = |configuration: &Configuration, destination: &Destination| {
+            let from = Layers::of(configuration, destination).effective(settings::HISTORY);
+            if is_policy { from.policy == pattern } else { from.source() == Source::Cluster }
+        };
+        let decided = self
+            .catalog
+            .iter()
+            .filter(|(_, it, _)| decides(self.cluster.configuration(), it) || decides(&after, it));
+        Ok(decided
+            .map(|(id, destination, _)| (id, Rules::of(&after, destination).history_ms))
+            .collect())
     }
 
-    pub(crate) fn delete_policy(&mut self, pattern: &str) -> Result<(), Failure> {
-        let mut configuration = self.cluster.configuration().clone();
-        let at = configuration.policies.iter().position(|policy| policy.pattern == pattern);
-        let at = at.ok_or_else(|| {
-            Failure::new(Code::NotFound, format!("there is no policy {pattern:?}"))
-        })?;
-        configuration.policies.remove(at);
-        self.reconfigure(configuration, pattern)
-    }
-
-    pub(crate) fn edit_defaults(&mut self, edit: Edit) -> Result<(), Failure> {
-        let mut configuration = self.cluster.configuration().clone();
-        configuration.defaults =
-            edit.applied_to(configuration.defaults, "the cluster", |_| true)?;
-        self.reconfigure(configuration, "#")
-    }
-
-    pub(crate) fn edit_journal_defaults(&mut self, edit: Edit) -> Result<(), Failure> {
-        let mut configuration = self.cluster.configuration().clone();
-        configuration.journal_defaults =
-            edit.applied_to(configuration.journal_defaults, "journals", |setting| {
-                setting.journal_default.is_some()
-            })?;
-        self.reconfigure(configuration, "#")
+    /// The configuration after a change of a policy or of defaults, and a pattern for the
+    /// destinations that it may affect. `None` for any other change.
+    pub(crate) fn configuration_after<'a>(
+        &self,
+        verb: &'a change::Verb,
+    ) -> Result<Option<(Configuration, &'a str)>, Failure> {
+        let mut after = self.cluster.configuration().clone();
+        let pattern = match verb {
+            change::Verb::SetPolicy(SetPolicy { pattern, edit }) => {
+                set_policy(&mut after.policies, pattern, edit.clone().unwrap_or_default())?;
+                pattern
+            }
+            change::Verb::DeletePolicy(pattern) => {
+                let absent =
+                    || Failure::new(Code::NotFound, format!("there is no policy {pattern:?}"));
+                after
+                    .policies
+                    .extract_if(.., |policy| policy.pattern == *pattern)
+                    .next()
+                    .ok_or_else(absent)?;
+                pattern
+            }
+            change::Verb::EditDefaults(edit) => {
+                after.defaults =
+                    edit.clone().applied_to(after.defaults, "the cluster", |_| true)?;
+                "#"
+            }
+            change::Verb::EditJournalDefaults(edit) => {
+                let allowed = |setting: &Setting| setting.journal_default.is_some();
+                after.journal_defaults =
+                    edit.clone().applied_to(after.journal_defaults, "journals", allowed)?;
+                "#"
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some((after, pattern)))
     }
 
     /// Takes a configuration that differs only for the destinations that match the pattern.
-    fn reconfigure(&mut self, configuration: Configuration, pattern: &str) -> Result<(), Failure> {
+    pub(crate) fn reconfigure(
+        &mut self,
+        configuration: Configuration,
+        pattern: &str,
+    ) -> Result<(), Failure> {
         let mut journals = NewJournals::new();
         let mut resolved = Vec::new();
         for (id, destination, _) in
@@ -157,10 +187,11 @@ impl Machine {
         }
         self.check_room(journals.len())?;
         self.cluster.configuration = Some(configuration);
+        self.add_journals(journals);
         for (id, rules) in resolved {
             self.catalog.set_rules(id, rules);
+            self.note_journaling(id);
         }
-        self.add_journals(journals);
         Ok(())
     }
 
@@ -222,6 +253,27 @@ impl Machine {
             self.add(journal);
         }
     }
+}
+
+fn set_policy(policies: &mut Vec<Policy>, pattern: &str, edit: Edit) -> Result<(), Failure> {
+    names::check_pattern(pattern)?;
+    let current = policies
+        .extract_if(.., |policy| policy.pattern == pattern)
+        .next()
+        .unwrap_or_default()
+        .settings;
+    if policies.len() >= limits::POLICIES {
+        return Err(Failure::new(
+            Code::Full,
+            format!("there are {} policies, which is the limit", policies.len()),
+        ));
+    }
+    let settings =
+        edit.applied_to(current, "a policy", |setting| setting.scope != Scope::Cluster)?;
+    policies.push(Policy { pattern: pattern.into(), settings });
+    policies
+        .sort_by_cached_key(|policy| (names::specificity(&policy.pattern), policy.pattern.clone()));
+    Ok(())
 }
 
 /// An empty destination with one partition. A topic's journal stays so, which keeps arrival order.

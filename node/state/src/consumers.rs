@@ -4,15 +4,19 @@ use std::ops::Range;
 
 use holdfast_client::{
     limits, names,
-    proto::{Attach, Attached, Code, Failure, Kind, Resume, Settle, TagRange, start::At},
+    proto::{
+        Attach, Attached, Code, Failure, Fate, Kind, Resume, Settle, Step, TagRange, TraceEvent,
+        start::At,
+    },
 };
 
 use crate::{
     Effect, Machine,
     catalog::QUEUE_SUBSCRIPTION,
-    format::{Consumer, Cursor, Partition, Subscription},
+    format::{Consumer, Cursor, Partition, Span, Subscription},
     machine::Outcome,
-    runs::{Fate, Place},
+    run::step,
+    runs::Place,
     store::Result,
 };
 
@@ -53,7 +57,7 @@ impl Machine {
             self.effects.push(dismissal(consumer_id, &consumer, cause));
             // A client that never heard this id has received nothing under it.
             let received = if resume.consumer_id == consumer_id { resume.next_tag } else { 0 };
-            subscription.give_back(consumer.take_leases(received..u64::MAX), false);
+            subscription.give_back(&consumer.take_leases(received..u64::MAX), false);
         }
         let consumer = Consumer {
             key: resume.key.to_vec(),
@@ -66,6 +70,7 @@ impl Machine {
                 attach.prefetch_bytes
             },
             remaining: attach.limit,
+            client: self.client.clone(),
             ..consumer
         };
         subscription.consumers.insert(consumer_id, consumer);
@@ -127,7 +132,12 @@ impl Machine {
     }
 
     /// The offset from which every held message is at least as late as the time.
-    fn offset_at(&self, place: Place, partition: &Partition, time_ms: u64) -> Result<u64> {
+    pub(crate) fn offset_at(
+        &self,
+        place: Place,
+        partition: &Partition,
+        time_ms: u64,
+    ) -> Result<u64> {
         let mut candidates = partition.first..partition.next;
         while !candidates.is_empty() {
             let middle = candidates.start.midpoint(candidates.end);
@@ -216,26 +226,51 @@ impl Machine {
                     .flat_map(|range| consumer.take_leases(tags(range)))
                     .collect::<Vec<_>>()
             });
-        subscription.give_back(nacked, true);
-        subscription.give_back(released, false);
-        for span in acked {
-            let number = span.partition as usize;
-            let cursor = &mut subscription.cursors[number];
+        let client = consumer.client.clone();
+        for span in &acked {
+            let cursor = &mut subscription.cursors[span.partition as usize];
             if span.offsets().end > cursor.missed_end {
                 (cursor.missed_first, cursor.missed_end) = (0, 0);
             }
-            if name == QUEUE_SUBSCRIPTION {
-                let partition = &mut destination.partitions[number];
-                self.runs.remove(Place::new(id, number), partition, span.offsets(), Fate::Acked)?;
-            }
         }
+        subscription.give_back(&nacked, true);
+        subscription.give_back(&released, false);
+        if !acked.is_empty() {
+            destination.sample.get_or_insert_default().acked +=
+                acked.iter().map(|span| u64::from(span.count)).sum::<u64>();
+        }
+        if name == QUEUE_SUBSCRIPTION {
+            for span in acked {
+                self.runs.remove(
+                    Place::new(id, 0),
+                    destination,
+                    span.offsets(),
+                    Fate::Acked,
+                    &client,
+                )?;
+            }
+        } else {
+            self.trace(id, &acked, consumer_event(Step::Acked, &client, &name))?;
+        }
+        self.trace(id, &nacked, consumer_event(Step::Nacked, &client, &name))?;
+        self.trace(id, &released, consumer_event(Step::Returned, &client, &name))?;
         self.stirred.insert(id);
         Ok(())
     }
 
+    fn trace(&mut self, id: u64, spans: &[Span], event: TraceEvent) -> Result<()> {
+        let destination = self.catalog.get_mut(id);
+        let place = |span: &Span| Place { destination: id, partition: span.partition };
+        spans.iter().try_for_each(|span| {
+            self.runs.record(place(span), destination, span.offsets(), event.clone())
+        })
+    }
+
     /// Removes a consumer, unless it has moved on from the given attempt. What it held returns.
-    pub(crate) fn detach(&mut self, consumer_id: u64, attempt: Option<u64>) {
-        let Some((id, name)) = self.catalog.consumers.get(&consumer_id).cloned() else { return };
+    pub(crate) fn detach(&mut self, consumer_id: u64, attempt: Option<u64>) -> Result<()> {
+        let Some((id, name)) = self.catalog.consumers.get(&consumer_id).cloned() else {
+            return Ok(());
+        };
         let subscriptions = &mut self.catalog.get_mut(id).subscriptions;
         let subscription = subscriptions.get_mut(&name).expect("the index of consumers is exact");
         let current =
@@ -243,14 +278,16 @@ impl Machine {
         let Some((_, consumer)) =
             subscription.consumers.extract_if(consumer_id..=consumer_id, current).next()
         else {
-            return;
+            return Ok(());
         };
-        subscription.give_back(consumer.leases.into_values().collect(), true);
+        let unsettled: Vec<Span> = consumer.leases.into_values().collect();
+        subscription.give_back(&unsettled, true);
         if !subscription.durable && subscription.consumers.is_empty() {
             subscriptions.remove(&name);
         }
         self.catalog.consumers.remove(&consumer_id);
         self.stirred.insert(id);
+        self.trace(id, &unsettled, consumer_event(Step::Returned, &consumer.client, &name))
     }
 
     pub(crate) fn remove_subscription(&mut self, id: u64, name: &str, cause: &Failure) {
@@ -287,4 +324,10 @@ fn tags(range: &TagRange) -> Range<u64> {
 
 fn dismissal(id: u64, consumer: &Consumer, cause: Failure) -> Effect {
     Effect::Dismissed { session: consumer.session, consumer: id, attempt: consumer.attempt, cause }
+}
+
+/// A private subscription's name would tell a reader of the trace nothing.
+pub fn consumer_event(what: Step, client: &str, subscription: &str) -> TraceEvent {
+    let subscription = if subscription.starts_with('*') { "" } else { subscription };
+    TraceEvent { party: client.into(), subscription: subscription.into(), ..step(what) }
 }

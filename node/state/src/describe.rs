@@ -3,13 +3,13 @@
 use holdfast_client::{
     names,
     proto::{
-        Defaults, Destination, DestinationPage, Failure, Kind, ListDestinationsRequest, MessageId,
-        Notice, Partition, Policy, SubscriptionState, effective_setting::Source,
+        Defaults, Destination, DestinationPage, Failure, Kind, ListDestinationsRequest, Notice,
+        Partition, Policy, SubscriptionState, effective_setting::Source,
     },
     settings,
 };
 
-use crate::{Machine, format, retention::Demand, rules::Layers, store::Result};
+use crate::{Lane, Machine, format, retention::Demand, rules::Layers};
 
 const PAGE_DESTINATIONS: usize = 1000;
 const ALERTS: usize = 100;
@@ -20,8 +20,10 @@ impl Machine {
         let id = self.catalog.find(name, kind)?;
         let destination = self.catalog.get(id);
         let layers = Layers::of(self.cluster.configuration(), destination);
-        let applicable =
-            settings::ALL.iter().filter(|setting| setting.applies_to(destination.kind()));
+        let applicable = settings::ALL.iter().filter(|setting| {
+            setting.applies_to(destination.kind())
+                && (!destination.is_journal() || setting.journal_default.is_some())
+        });
         let settings = applicable.map(|&setting| {
             let mut effective = layers.effective(setting);
             // A topic keeps the count that it was made with when its policy or the default moves.
@@ -46,6 +48,10 @@ impl Machine {
             } else {
                 Vec::new()
             },
+            history_complete_from_ms: (self.catalog.rules(id).history_ms > 0).then(|| {
+                destination.gaps(Lane::History).map(|gap| gap.last_ms + 1).max().unwrap_or(0)
+            }),
+            history_bytes: destination.lane_bytes(Lane::History),
             ..self.summary(id)
         })
     }
@@ -136,6 +142,7 @@ impl Machine {
                 ),
             }));
         }
+        alerts.extend(self.eviction_alerts(now_ms).take(ALERTS));
         alerts.truncate(ALERTS);
         alerts
     }
@@ -159,11 +166,5 @@ impl Machine {
         let applicable =
             settings::ALL.iter().filter(|setting| !journals || setting.journal_default.is_some());
         Defaults { settings: applicable.map(|setting| layers.effective(setting)).collect() }
-    }
-
-    /// The names of the destinations that hold a message.
-    pub fn holders(&self, message: &MessageId) -> Result<Vec<String>> {
-        let holders = self.runs.holders(message)?.into_iter();
-        Ok(holders.map(|(place, _)| self.catalog.get(place.destination).name.clone()).collect())
     }
 }

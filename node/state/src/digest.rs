@@ -4,11 +4,12 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
+use holdfast_client::proto::exception::Reason;
 use prost::Message;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::{
-    View,
+    Standing, View,
     format::{Digest, Fingerprint},
     store::{Key, Result, Schema, schema},
 };
@@ -21,40 +22,73 @@ impl View {
             let (key @ [index, destination, ..], run) = row?;
             let fingerprint = by_destination.entry(destination).or_default();
             fingerprint.add_row(&key, &run);
-            for body in read(index, &run.live_positions().collect::<Vec<_>>()) {
+            let live: Vec<u32> = run.positions_where(Standing::is_live).collect();
+            for body in if live.is_empty() { Vec::new() } else { read(index, &live) } {
                 match body {
                     Some(body) => fingerprint.add(&body),
                     None => fingerprint.unreadable += 1,
                 }
             }
         }
-        for row in self.scan(schema::OFFSETS, schema::OFFSETS.all()) {
-            let (key @ [destination, ..], pointer) = row?;
-            by_destination.entry(destination).or_default().add_row(&key, &pointer);
-        }
+        self.add_index(&mut by_destination, schema::OFFSETS)?;
+        self.add_index(&mut by_destination, schema::ADDRESSES)?;
+        self.add_index(&mut by_destination, schema::KEYS)?;
 
         let mut digest = Digest::default();
         for row in self.scan(schema::DESTINATIONS, schema::DESTINATIONS.all()) {
             let ([id], destination) = row?;
-            if !destination.deleted {
-                let mut fingerprint = by_destination.remove(&id).unwrap_or_default();
-                fingerprint.add_row(&[id], &destination);
-                fingerprint.messages = destination.messages();
-                digest.subjects.insert(destination.title(), fingerprint);
-                digest.destinations += 1;
+            let mut fingerprint = by_destination.remove(&id).unwrap_or_default();
+            fingerprint.add_row(&[id], &destination);
+            fingerprint.messages = destination.messages();
+            let title = destination.title();
+            digest.subjects.insert(
+                if destination.deleted { format!("deleted {title} ({id})") } else { title },
+                fingerprint,
+            );
+            digest.destinations += u64::from(!destination.deleted);
+        }
+        digest.subjects.extend(
+            by_destination
+                .into_iter()
+                .map(|(id, rows)| (format!("unknown destination {id}"), rows)),
+        );
+        // The wording of a refusal may differ between versions that are otherwise in agreement.
+        self.add_table(&mut digest, "cluster settings and sessions", schema::CLUSTER, |cluster| {
+            cluster
+                .answers
+                .iter_mut()
+                .flat_map(|answer| &mut answer.refusal)
+                .for_each(|it| it.message.clear());
+        })?;
+        self.add_table(&mut digest, "producers", schema::RECEIPTS, |receipts| {
+            receipts.refusal.iter_mut().for_each(|it| it.message.clear());
+            for exception in &mut receipts.exceptions {
+                if let Some(Reason::Refusal(it)) = &mut exception.reason {
+                    it.message.clear();
+                }
             }
-        }
-        let deleted = digest.subjects.entry("deleted destinations".into()).or_default();
-        for (id, fingerprint) in by_destination {
-            deleted.add_row(&[id], &fingerprint);
-            deleted.unreadable += fingerprint.unreadable;
-        }
-        self.add_table(&mut digest, "cluster settings and sessions", schema::CLUSTER)?;
-        self.add_table(&mut digest, "producers", schema::PRODUCERS)?;
-        self.add_table(&mut digest, "producers", schema::RECEIPTS)?;
-        self.add_table(&mut digest, "duplicate ids", schema::DUPLICATE_IDS)?;
-        self.add_table(&mut digest, "timers", schema::TIMERS)?;
+        })?;
+        self.add_table(&mut digest, "replays", schema::REPLAYS, |job| {
+            job.replay.iter_mut().for_each(|it| it.cause.clear())
+        })?;
+        self.add_table(&mut digest, "producers", schema::PRODUCERS, |_| {})?;
+        self.add_table(&mut digest, "duplicate ids", schema::DUPLICATE_IDS, |_| {})?;
+        self.add_table(&mut digest, "timers", schema::TIMERS, |_| {})?;
+        self.add_table(&mut digest, "erasures", schema::ERASURES, |_| {})?;
+        self.add_table(&mut digest, "statistics and logs", schema::NOTES, |_| {})?;
         Ok(digest)
+    }
+
+    /// Adds a table whose keys start with the destination.
+    fn add_index<const N: usize, V: Message + Default>(
+        &self,
+        by_destination: &mut BTreeMap<u64, Fingerprint>,
+        table: Schema<N, V>,
+    ) -> Result<()> {
+        let keys = table.all();
+        self.scan(table, keys).try_for_each(|row| {
+            row.map(|(key, value)| by_destination.entry(key[0]).or_default().add_row(&key, &value))
+        })
     }
 
     fn add_table<const N: usize, V: Message + Default>(
@@ -62,11 +96,16 @@ impl View {
         digest: &mut Digest,
         subject: &str,
         table: Schema<N, V>,
+        neutralize: fn(&mut V),
     ) -> Result<()> {
         let fingerprint = digest.subjects.entry(subject.into()).or_default();
         let keys = table.all();
-        self.scan(table, keys)
-            .try_for_each(|row| row.map(|(key, value)| fingerprint.add_row(&key, &value)))
+        self.scan(table, keys).try_for_each(|row| {
+            row.map(|(key, mut value)| {
+                neutralize(&mut value);
+                fingerprint.add_row(&key, &value)
+            })
+        })
     }
 }
 

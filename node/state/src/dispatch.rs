@@ -1,11 +1,12 @@
 //! Deciding who gets which messages. It runs at the end of every entry, on every replica, so a
 //! delivery is committed with the send or ack that made it possible and costs no round of its own.
 
-use holdfast_client::proto::{Kind, Missed};
+use holdfast_client::proto::{Kind, Missed, Step, TraceEvent};
 
 use crate::{
     Effect, Machine,
-    format::{Consumer, Cursor, Partition, Span, Subscription},
+    consumers::consumer_event,
+    format::{Consumer, Cursor, Destination, Partition, Span, Subscription},
     runs::{Place, Runs},
     spans,
     store::Result,
@@ -19,25 +20,30 @@ impl Machine {
             }
             let destination = self.catalog.get_mut(id);
             let is_topic = destination.kind() == Kind::Topic;
-            let mut dealer = Dealer {
-                id,
-                partitions: &destination.partitions,
-                runs: &self.runs,
-                effects: &mut self.effects,
-            };
-            for subscription in destination.subscriptions.values_mut() {
+            let mut subscriptions = std::mem::take(&mut destination.subscriptions);
+            for (name, subscription) in &mut subscriptions {
+                let mut dealer = Dealer {
+                    id,
+                    destination,
+                    name,
+                    runs: &mut self.runs,
+                    effects: &mut self.effects,
+                };
                 dealer.overtake(subscription, is_topic);
                 dealer.serve(subscription)?;
             }
+            destination.subscriptions = subscriptions;
         }
         Ok(())
     }
 }
 
+/// Serves one subscription.
 struct Dealer<'a> {
     id: u64,
-    partitions: &'a [Partition],
-    runs: &'a Runs,
+    destination: &'a mut Destination,
+    name: &'a str,
+    runs: &'a mut Runs,
     effects: &'a mut Vec<Effect>,
 }
 
@@ -46,7 +52,7 @@ impl Dealer<'_> {
     /// stay until they are settled: freeing them would feed a stuck consumer for ever.
     fn overtake(&mut self, subscription: &mut Subscription, is_topic: bool) {
         for (number, (cursor, partition)) in
-            subscription.cursors.iter_mut().zip(self.partitions).enumerate()
+            subscription.cursors.iter_mut().zip(&self.destination.partitions).enumerate()
         {
             let oldest = cursor.returned.keys().next().copied().unwrap_or(cursor.next);
             if oldest >= partition.first {
@@ -84,8 +90,11 @@ impl Dealer<'_> {
             if hungry.is_empty() {
                 return Ok(());
             }
-            let waiting: u64 =
-                cursors.iter().zip(self.partitions).map(|(cursor, it)| cursor.waiting(it)).sum();
+            let waiting: u64 = cursors
+                .iter()
+                .zip(&self.destination.partitions)
+                .map(|(cursor, it)| cursor.waiting(it))
+                .sum();
             if waiting == 0 {
                 return Ok(());
             }
@@ -110,7 +119,7 @@ impl Dealer<'_> {
         let mut in_turn = (1..=cursors.len()).map(|step| (last as usize + step) % cursors.len());
         in_turn.find(|&number| {
             !cursors[number].returned.is_empty()
-                || cursors[number].next < self.partitions[number].next
+                || cursors[number].next < self.destination.partitions[number].next
         })
     }
 
@@ -124,13 +133,17 @@ impl Dealer<'_> {
         cursor: &mut Cursor,
         wanted: u64,
     ) -> Result<u64> {
-        let partition = &self.partitions[number];
+        let (place, partition) = (Place::new(self.id, number), self.destination.partitions[number]);
         let returned = cursor.returned.first_key_value().map(|(_, span)| *span);
         let source = returned.map_or(cursor.next..partition.next, |span| span.offsets());
-        let held = self.runs.first_held(Place::new(self.id, number), source.clone())?;
+        let held = self.runs.first_held(place, source.clone())?;
 
         let (mut given, mut passed) = (0, source.end);
-        if let Some((first, located)) = held {
+        if let Some((_, located)) =
+            held.as_ref().filter(|(_, it)| !["", self.name].contains(&it.run.only_for.as_str()))
+        {
+            passed = located.offsets().end.min(source.end);
+        } else if let Some((first, located)) = held {
             let mut bytes = 0;
             for (offset, size) in located.held_from(first) {
                 let full =
@@ -150,6 +163,17 @@ impl Dealer<'_> {
                 first_tag: consumer.next_tag,
                 slice,
             });
+            let event = TraceEvent {
+                delivery_count: deliveries,
+                ..consumer_event(Step::Delivered, &consumer.client, self.name)
+            };
+            let key = located.key;
+            self.runs.change(key, self.destination, |run| {
+                run.record(run.numbers(&(first..passed)), event)
+            })?;
+            let sample = self.destination.sample.get_or_insert_default();
+            sample.delivered += given;
+            sample.redelivered += if deliveries > 1 { given } else { 0 };
             consumer.lease(Span {
                 partition: number as u32,
                 offset: first,

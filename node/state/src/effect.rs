@@ -35,8 +35,8 @@ pub enum Reply {
     Receipts(Receipts),
     Producer(u64),
     Attached(Attached),
-    /// The number of messages that a change removed.
-    Removed(u64),
+    /// The messages that a change removed, or the id of the job that it started.
+    Changed(u64),
 }
 
 /// Messages of one entry with consecutive offsets: all that is needed to read and present them.

@@ -6,6 +6,7 @@
 
 mod catalog;
 mod changes;
+mod compaction;
 mod configure;
 mod consumers;
 mod describe;
@@ -14,17 +15,28 @@ mod dispatch;
 mod duplicates;
 mod effect;
 pub mod entry;
+mod erase;
+mod history;
+mod lanes;
+mod logs;
 mod machine;
 mod peek;
+mod placing;
 mod producers;
+mod proof;
+mod released;
+mod replay;
 mod retention;
 mod rules;
+mod run;
 mod runs;
+mod scan;
 mod send;
 mod sessions;
 mod spans;
 mod store;
 mod sweep;
+mod usage;
 mod view;
 
 /// The log's commands and the stored values, generated from `proto/`.
@@ -32,9 +44,16 @@ pub mod format {
     include!(concat!(env!("OUT_DIR"), "/holdfast.state.rs"));
 }
 
+pub use compaction::Survey;
 pub use effect::{Effect, Reply, Slice};
+pub use lanes::Lane;
+pub use logs::LogReader;
 pub use machine::{Content, Entry, Machine};
 pub use peek::Peek;
+pub use proof::Proof;
 pub use rules::parse_edit;
+pub use run::Standing;
+pub use scan::{Hit, Scan, Subject};
 pub use store::{Database, StateError};
+pub use usage::{DAY_MS, Growth, time_to_fill};
 pub use view::View;

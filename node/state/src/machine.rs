@@ -10,7 +10,11 @@ use rocksdb::WriteBatch;
 use crate::{
     Database, Effect, Reply, StateError, View,
     catalog::Catalog,
-    format::{Cluster, DuplicateId, Producer, Progress, Submission, Timer, Verdict, command::Verb},
+    format::{
+        Cluster, Command, DuplicateId, Erasure, Note, Producer, Progress, ReplayJob, Submission,
+        Timer, Verdict, command::Verb,
+    },
+    logs::MINUTE_MS,
     runs::Runs,
     store::{Result, Table, schema},
 };
@@ -33,6 +37,8 @@ pub struct Entry<'a> {
     pub mark: &'a Bytes,
     pub time_ms: u64,
     pub content: Content,
+    /// Gives the entry's own parts by position. Only `trace-headers` makes `apply` read any.
+    pub parts: &'a dyn Fn(u32) -> Option<Bytes>,
 }
 
 /// What an entry holds for the machine.
@@ -87,6 +93,11 @@ pub struct Machine {
     pub(crate) receipts: Table<2, Receipts>,
     pub(crate) duplicate_ids: Table<2, DuplicateId>,
     pub(crate) timers: Table<2, Timer>,
+    pub(crate) notes: Table<3, Note>,
+    pub(crate) replays: Table<1, ReplayJob>,
+    pub(crate) erasures: Table<2, Erasure>,
+    /// Who gave the command being applied.
+    pub(crate) client: String,
     /// Of the entry being applied: its effects, and the destinations that may now have something to deliver.
     pub(crate) effects: Vec<Effect>,
     pub(crate) stirred: BTreeSet<u64>,
@@ -116,6 +127,10 @@ impl Machine {
             receipts: Table::new(schema::RECEIPTS, &database),
             duplicate_ids: Table::new(schema::DUPLICATE_IDS, &database),
             timers: Table::new(schema::TIMERS, &database),
+            notes: Table::new(schema::NOTES, &database),
+            replays: Table::new(schema::REPLAYS, &database),
+            erasures: Table::new(schema::ERASURES, &database),
+            client: String::new(),
             effects: Vec::new(),
             stirred: BTreeSet::new(),
             database,
@@ -147,7 +162,7 @@ impl Machine {
                     Submission::decode(commands).map_err(|_| self.unknown_command())?;
                 self.cluster.interrupted |= submission.open.is_some();
                 self.advance_clock(entry.time_ms);
-                self.submit(submission)?;
+                self.submit(submission, entry.parts)?;
                 self.dispatch()?;
             }
         }
@@ -159,22 +174,33 @@ impl Machine {
     }
 
     fn advance_clock(&mut self, time_ms: u64) {
+        if time_ms / MINUTE_MS > self.cluster.now_ms / MINUTE_MS {
+            self.close_samples();
+        }
         let cluster = &mut self.cluster;
         let step = time_ms.saturating_sub(cluster.now_ms);
         cluster.now_ms += step;
+        self.runs.now_ms = cluster.now_ms;
         if !std::mem::take(&mut cluster.interrupted) {
             cluster.led_ms += step;
         }
     }
 
-    pub(crate) fn execute(&mut self, session: u64, verb: Option<Verb>) -> Outcome<Reply> {
-        match verb.ok_or_else(|| self.unknown_command())? {
-            Verb::Send(send) => return self.send(send).map(Reply::Receipts),
+    pub(crate) fn execute(
+        &mut self,
+        session: u64,
+        command: Command,
+        parts: &dyn Fn(u32) -> Option<Bytes>,
+    ) -> Outcome<Reply> {
+        self.client = command.client;
+        match command.verb.ok_or_else(|| self.unknown_command())? {
+            Verb::Send(send) => return self.send(*send, parts).map(Reply::Receipts),
+            Verb::Compact(compact) => return Ok(self.compact(compact)?),
             Verb::OpenProducer(open) => {
                 return self.open_producer(open.producer).map(Reply::Producer);
             }
             Verb::Attach(attach) => return self.attach(session, attach).map(Reply::Attached),
-            Verb::Change(change) => return self.change(change).map(Reply::Removed),
+            Verb::Change(change) => return self.change(*change).map(Reply::Changed),
             Verb::Verify(_) => {
                 self.effects.push(Effect::Verify);
                 return Ok(Reply::Index(self.index()));
@@ -183,13 +209,19 @@ impl Machine {
                 self.settle(settle.consumer, &settle.settle.unwrap_or_default())?
             }
             Verb::CloseProducer(close) => self.forget_producer(close.producer)?,
-            Verb::Detach(detach) => self.detach(detach.consumer, Some(detach.attempt)),
+            Verb::Detach(detach) => self.detach(detach.consumer, Some(detach.attempt))?,
             Verb::Barrier(_) => {}
-            Verb::Sweep(sweep) => return Ok(self.sweep(&sweep.destinations)?),
-            Verb::EndSession(end) => self.end_session(end.session),
+            Verb::Sweep(sweep) => return Ok(self.sweep(&sweep)?),
+            Verb::EndSession(end) => self.end_session(end.session)?,
             Verb::RecordVerdict(verdict) => {
                 self.cluster.verdict = Some(Verdict { time_ms: self.cluster.now_ms, ..verdict });
             }
+            Verb::Erase(erase) => {
+                self.erase(&erase.messages)?;
+                return Ok(Reply::Index(self.index()));
+            }
+            Verb::EndReplay(end) => self.end_replay(end)?,
+            Verb::Record(record) => self.record(record.log(), record.entry.unwrap_or_default()),
             Verb::GiveUp(give_up) => self.give_up(&give_up.messages)?,
         }
         Ok(Reply::Done)
@@ -206,7 +238,9 @@ impl Machine {
     }
 
     fn pending_rows(&self) -> usize {
-        self.runs.pending_rows()
+        self.runs.weight()
+            + self.notes.pending_rows()
+            + self.erasures.pending_rows()
             + self.producers.pending_rows()
             + self.receipts.pending_rows()
             + self.duplicate_ids.pending_rows()
@@ -226,6 +260,9 @@ impl Machine {
             self.receipts.drain_into(&mut batch);
             self.duplicate_ids.drain_into(&mut batch);
             self.timers.drain_into(&mut batch);
+            self.notes.drain_into(&mut batch);
+            self.replays.drain_into(&mut batch);
+            self.erasures.drain_into(&mut batch);
             self.database.write(batch)?;
         }
         Ok(self.database.clone())
@@ -238,7 +275,7 @@ impl Machine {
 
     /// Since the last call, at most this many bytes have died within each range of entries.
     pub fn take_released(&mut self) -> Vec<(Range<u64>, u64)> {
-        self.runs.take_released()
+        self.runs.released.take()
     }
 }
 

@@ -8,7 +8,7 @@ use crate::{
     Machine, Slice, View,
     catalog::QUEUE_SUBSCRIPTION,
     format::RunPointer,
-    runs::{self, Located, Place},
+    runs::{Located, Place},
     spans::Spans,
     store::{Result, schema},
 };
@@ -66,9 +66,9 @@ impl Peek {
     pub fn next(&mut self, limit: u64) -> Result<Option<Slice>> {
         while let Some(((_, partition), (pointer, from))) = self.heads.pop_first() {
             let place = Place { destination: self.destination, partition };
-            let key = place.run_key(&pointer);
-            let run = self.view.get(schema::RUNS, &key)?.ok_or_else(|| runs::missing(&key))?;
-            let located = Located { place, pointer, run: Cow::Owned(run) };
+            let key = place.run(pointer);
+            let run = self.view.get(schema::RUNS, &key.encode())?.ok_or_else(|| key.missing())?;
+            let located = Located { key, run: Cow::Owned(run) };
             let Some((first, _)) = located.held_from(from).next() else {
                 self.seek(partition, located.offsets().end)?;
                 continue;

@@ -99,7 +99,7 @@ impl Machine {
             .map(|producer| self.cluster.led_ms - producer.active_led_ms)
         {
             Some(idle_ms) if idle_ms < IDLE_MS => {
-                self.set_timer(IDLE_MS - idle_ms, Subject::Producer(id))
+                _ = self.set_timer(IDLE_MS - idle_ms, Subject::Producer(id))
             }
             _ => self.forget_producer(id)?,
         }

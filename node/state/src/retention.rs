@@ -1,12 +1,12 @@
 //! Topic retention by age and by bytes, exact to the message.
 
-use holdfast_client::proto::Kind;
+use holdfast_client::proto::{Fate, Kind};
 
 use crate::{
     Machine,
     format::{Destination, Partition, Subscription},
     rules::Rules,
-    runs::{Fate, Place},
+    runs::Place,
     store::Result,
     sweep::Budget,
 };
@@ -83,15 +83,16 @@ impl Machine {
         let bounds = bounds(topic, rules);
         let topic = self.catalog.get_mut(id);
         while let Some(number) = demand.next_partition(topic, &bounds)
-            && budget.spend(1)
+            && budget.remains()
         {
-            let (place, partition) = (Place::new(id, number), &mut topic.partitions[number]);
+            let (place, partition) = (Place::new(id, number), topic.partitions[number]);
             let Some((first, located)) =
                 self.runs.first_held(place, partition.first..bounds[number])?
             else {
                 break;
             };
             let expired = demand.has_expired(located.run.time_ms);
+            budget.spend(located.run.weight());
             let mut end = first;
             for (offset, size) in located.held_from(first) {
                 if offset >= bounds[number] || !(expired || demand.excess_bytes > 0) {
@@ -100,7 +101,7 @@ impl Machine {
                 demand.excess_bytes = demand.excess_bytes.saturating_sub(size.into());
                 end = offset + 1;
             }
-            self.runs.remove(place, partition, first..end, Fate::Retired)?;
+            self.runs.remove(place, topic, first..end, Fate::Expired, "")?;
         }
         self.stirred.insert(id);
         Ok(())

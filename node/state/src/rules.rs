@@ -15,8 +15,12 @@ pub type Settings = BTreeMap<String, format::Value>;
 
 /// Reads a client's change of settings. Text is parsed before the log, so `apply` sees only values.
 pub fn parse_edit(change: &SettingsChange) -> Result<Edit, Failure> {
-    let mut edit = Edit::default();
+    let mut edit = Edit { apply_to_existing: change.apply_to_existing, ..Edit::default() };
     for (name, text) in &change.set {
+        if text.trim().eq_ignore_ascii_case(settings::INHERIT) {
+            edit.unset.push(settings::find(name)?.name.into());
+            continue;
+        }
         let value = match settings::find(name)?.parse(text)? {
             Value::Number(number) => value::Value::Number(number),
             Value::Text(text) => value::Value::Text(text.into()),
@@ -28,6 +32,13 @@ pub fn parse_edit(change: &SettingsChange) -> Result<Edit, Failure> {
             return Err(Failure::new(Code::Invalid, format!("{name} is both set and unset")));
         }
         edit.unset.push(name.clone());
+    }
+    let history = settings::HISTORY.name;
+    if edit.apply_to_existing
+        && !edit.set.contains_key(history)
+        && !edit.unset.iter().any(|name| name == history)
+    {
+        return Err(Failure::new(Code::Invalid, "apply-to-existing goes with a change of history"));
     }
     Ok(edit)
 }
@@ -55,7 +66,7 @@ impl Edit {
 }
 
 impl format::Value {
-    pub(crate) fn get(&self) -> Value<'_> {
+    pub fn get(&self) -> Value<'_> {
         match &self.value {
             Some(value::Value::Text(text)) => Value::Text(text),
             Some(value::Value::Number(number)) => Value::Number(*number),
@@ -72,6 +83,11 @@ impl Cluster {
             policies: Vec::new(),
         };
         self.configuration.as_ref().unwrap_or(&EMPTY)
+    }
+
+    /// The value of a setting that only the cluster has.
+    pub(crate) fn setting(&self, setting: &Setting) -> u64 {
+        Layers::defaults(self.configuration(), false).number(setting)
     }
 }
 
@@ -131,8 +147,12 @@ impl<'a> Layers<'a> {
         } else {
             settings::QUEUE_JOURNAL_PREFIX
         };
+        self.text(setting)
+    }
+
+    fn text(&self, setting: &Setting) -> &'a str {
         match self.find(setting).0 {
-            Value::Text(prefix) => prefix,
+            Value::Text(text) => text,
             Value::Number(_) => unreachable!("{} is not text", setting.name),
         }
     }
@@ -160,6 +180,18 @@ pub struct Rules {
     pub retention_ms: u64,
     pub retention_bytes: u64,
     pub evict_unread: bool,
+    pub compact: bool,
+    pub tombstone_ms: u64,
+    pub compaction_lag_ms: u64,
+    /// The periods for new runs; 0 if they are not kept.
+    pub history_ms: u64,
+    pub trace_ms: u64,
+    pub statistics_ms: u64,
+    /// No period is longer than this, whatever it was when it began.
+    pub cap_ms: u64,
+    pub history_bytes: u64,
+    pub force_persistent: bool,
+    pub trace_headers: Vec<String>,
 }
 
 impl Rules {
@@ -167,14 +199,50 @@ impl Rules {
         let layers = Layers::of(configuration, destination);
         let journal =
             || format!("{}{}", layers.journal_prefix(destination.kind()), destination.name);
+        let is_journal = destination.is_journal();
+        let cap_ms = Layers::defaults(configuration, false).number(settings::RETENTION_CAP);
+        let cleanup = if destination.kind() == Kind::Topic {
+            layers.number(settings::CLEANUP)
+        } else {
+            settings::DELETE
+        };
+        let if_deleting = |setting| {
+            if cleanup & settings::DELETE == 0 {
+                settings::UNLIMITED
+            } else {
+                layers.number(setting)
+            }
+        };
+        // The source's history has a journal's messages.
+        let history_ms = if is_journal { 0 } else { layers.number(settings::HISTORY) };
+        let trace_bound_ms = if history_ms == 0 && !is_journal {
+            layers.number(settings::TRACE_WITHOUT_HISTORY)
+        } else {
+            settings::UNLIMITED
+        };
+        let trace_headers = layers.text(settings::TRACE_HEADERS).split(',').map(str::trim);
         Self {
             journal: (layers.is_on(settings::JOURNALING) && !destination.deleted).then(journal),
             duplicate_window_ms: layers.number(settings::DUPLICATE_WINDOW),
             max_message_size: layers.number(settings::MAX_MESSAGE_SIZE),
             max_messages: layers.number(settings::MAX_MESSAGES),
             max_bytes: layers.number(settings::MAX_BYTES),
-            retention_ms: layers.number(settings::RETENTION),
-            retention_bytes: layers.number(settings::RETENTION_BYTES),
+            retention_ms: if_deleting(settings::RETENTION).min(if is_journal {
+                settings::UNLIMITED
+            } else {
+                cap_ms
+            }),
+            retention_bytes: if_deleting(settings::RETENTION_BYTES),
+            compact: cleanup & settings::COMPACT != 0 && !destination.deleted,
+            tombstone_ms: layers.number(settings::TOMBSTONE_RETENTION).min(cap_ms),
+            compaction_lag_ms: layers.number(settings::MIN_COMPACTION_LAG),
+            history_ms,
+            trace_ms: layers.number(settings::TRACE).min(trace_bound_ms),
+            statistics_ms: layers.number(settings::STATISTICS),
+            cap_ms,
+            history_bytes: layers.number(settings::HISTORY_BYTES),
+            force_persistent: layers.is_on(settings::FORCE_PERSISTENT),
+            trace_headers: trace_headers.filter(|name| !name.is_empty()).map(Into::into).collect(),
             evict_unread: layers.is_on(settings::EVICT_UNREAD),
         }
     }

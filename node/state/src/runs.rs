@@ -1,35 +1,19 @@
-//! The references to messages: one row for each run of them, found by log index or by offset,
-//! with what has become of each message.
+//! The table of runs and the indexes into it. Every change to a run passes through here, and
+//! brings its destination's counts with it.
 
-use std::{borrow::Cow, collections::BTreeMap, ops::Range};
+use std::{borrow::Cow, ops::Range};
 
-use holdfast_client::proto::MessageId;
+use holdfast_client::proto::{Fate, TraceEvent};
 use rocksdb::WriteBatch;
 
 use crate::{
     Database, Slice, StateError,
-    format::{Partition, Run, RunPointer},
+    format::{Destination, KeyHash, KeyOffset, Partition, Run, RunAddress, RunPointer},
+    lanes::Lane,
+    released::Released,
+    run::{Changing, Standing, Tally},
     store::{Key, Result, Table, schema},
 };
-
-/// What a part takes on disk beyond the message's own size, at a generous guess.
-const PART_OVERHEAD_BYTES: u64 = 64;
-
-/// Hints for reclaim are merged into coarser ranges beyond this many.
-const RELEASED_HINTS: usize = 1 << 14;
-
-/// What has become of a message in one destination. The numbers are stored.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[repr(u8)]
-pub enum Fate {
-    Held = 0,
-    Acked = 1,
-    /// Removed by retention.
-    Retired = 2,
-    Purged = 3,
-    /// Given up, since no replica had its body.
-    Lost = 4,
-}
 
 /// One partition of one destination.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -47,40 +31,73 @@ impl Place {
         [self.destination, self.partition.into(), offset]
     }
 
-    pub fn run_key(self, pointer: &RunPointer) -> Key<4> {
-        [pointer.index, self.destination, self.partition.into(), pointer.first_offset]
+    fn key_key(self, key: KeyHash) -> Key<4> {
+        [self.destination, self.partition.into(), key.high, key.low]
     }
+
+    pub fn run(self, pointer: RunPointer) -> RunKey {
+        RunKey { index: pointer.index, place: self, first_offset: pointer.first_offset }
+    }
+}
+
+/// Names a run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct RunKey {
+    pub index: u64,
+    pub place: Place,
+    pub first_offset: u64,
+}
+
+impl RunKey {
+    pub fn decode([index, destination, partition, first_offset]: Key<4>) -> Self {
+        Self { index, place: Place::new(destination, partition as usize), first_offset }
+    }
+
+    pub fn at(destination: u64, address: &RunAddress) -> Self {
+        let place = Place { destination, partition: address.partition };
+        Self { index: address.index, place, first_offset: address.first_offset }
+    }
+
+    pub fn encode(self) -> Key<4> {
+        [self.index, self.place.destination, self.place.partition.into(), self.first_offset]
+    }
+
+    pub fn missing(self) -> StateError {
+        StateError::Damaged(format!("the run {:?} is missing", self.encode()))
+    }
+}
+
+/// The keys of the runs of these entries.
+pub fn of_entries(first: u64, last: u64) -> std::ops::RangeInclusive<Key<4>> {
+    [first, 0, 0, 0]..=[last, u64::MAX, u64::MAX, u64::MAX]
 }
 
 /// A run, with where it stands.
 pub struct Located<'a> {
-    pub place: Place,
-    pub pointer: RunPointer,
+    pub key: RunKey,
     pub run: Cow<'a, Run>,
 }
 
 impl Located<'_> {
     pub fn offsets(&self) -> Range<u64> {
-        self.pointer.first_offset..self.pointer.first_offset + self.run.fates.len() as u64
+        self.key.first_offset..self.key.first_offset + self.run.fates.len() as u64
     }
 
     /// The offset and size of each held message from `offset` on.
     pub fn held_from(&self, offset: u64) -> impl Iterator<Item = (u64, u32)> {
-        let skipped = offset.saturating_sub(self.pointer.first_offset) as usize;
-        let messages = self.offsets().zip(self.run.fates.iter().zip(&self.run.sizes)).skip(skipped);
-        messages
-            .filter(|(_, (fate, _))| **fate == Fate::Held as u8)
-            .map(|(offset, (_, &size))| (offset, size))
+        let numbers = offset.saturating_sub(self.key.first_offset) as usize..self.run.fates.len();
+        let held = numbers.filter(|&number| self.run.standing(number).is_held());
+        held.map(|number| (self.key.first_offset + number as u64, self.run.sizes[number]))
     }
 
     pub fn slice(&self, offsets: Range<u64>, delivery_count: u32) -> Slice {
-        let skipped = offsets.start - self.pointer.first_offset;
-        let within = skipped as usize..(offsets.end - self.pointer.first_offset) as usize;
+        let skipped = offsets.start - self.key.first_offset;
+        let within = skipped as usize..(offsets.end - self.key.first_offset) as usize;
         Slice {
-            index: self.pointer.index,
+            index: self.key.index,
             positions: self.run.positions[within].to_vec(),
             time_ms: self.run.time_ms,
-            partition: self.place.partition,
+            partition: self.key.place.partition,
             first_offset: offsets.start,
             delivery_count,
             first_acceptance: if self.run.first_acceptance == 0 {
@@ -89,17 +106,6 @@ impl Located<'_> {
                 self.run.first_acceptance + skipped
             },
         }
-    }
-}
-
-impl Run {
-    /// The positions whose bodies must stay on disk.
-    pub(crate) fn live_positions(&self) -> impl Iterator<Item = u32> {
-        self.positions
-            .iter()
-            .zip(&self.fates)
-            .filter(|(_, fate)| **fate == Fate::Held as u8)
-            .map(|(&at, _)| at)
     }
 }
 
@@ -112,9 +118,13 @@ impl Partition {
 pub struct Runs {
     runs: Table<4, Run>,
     offsets: Table<3, RunPointer>,
-    /// Bytes that may have died, by log index shifted right by `released_shift`. Local, not state.
-    released: BTreeMap<u64, u64>,
-    released_shift: u32,
+    addresses: Table<2, RunAddress>,
+    keys: Table<4, KeyOffset>,
+    /// Of the runs changed since the last commit.
+    weight: usize,
+    /// The time that changes are traced at.
+    pub now_ms: u64,
+    pub released: Released,
 }
 
 impl Runs {
@@ -122,32 +132,56 @@ impl Runs {
         Self {
             runs: Table::new(schema::RUNS, database),
             offsets: Table::new(schema::OFFSETS, database),
-            released: BTreeMap::new(),
-            released_shift: 0,
+            addresses: Table::new(schema::ADDRESSES, database),
+            keys: Table::new(schema::KEYS, database),
+            weight: 0,
+            now_ms: 0,
+            released: Released::default(),
         }
     }
 
     /// Puts a run of the entry at `index`, which has at least one message, at the end of a partition.
-    pub fn append(&mut self, place: Place, partition: &mut Partition, index: u64, mut run: Run) {
-        run.fates = vec![Fate::Held as u8; run.positions.len()];
-        let pointer = RunPointer { index, first_offset: partition.next };
+    pub fn append(&mut self, place: Place, destination: &mut Destination, index: u64, run: Run) {
+        let (messages, bytes) =
+            (run.sizes.len() as u64, run.sizes.iter().map(|&size| u64::from(size)).sum::<u64>());
+        let partition = &mut destination.partitions[place.partition as usize];
+        let first_offset = partition.next;
         if partition.messages == 0 {
             partition.oldest_ms = run.time_ms;
         }
-        partition.next += run.positions.len() as u64;
-        partition.messages += run.positions.len() as u64;
-        partition.bytes += run.sizes.iter().map(|&size| u64::from(size)).sum::<u64>();
-        self.runs.insert_new(place.run_key(&pointer), run);
-        self.offsets.insert_new(place.offset_key(partition.next - 1), pointer);
+        partition.next += messages;
+        partition.messages += messages;
+        partition.bytes += bytes;
+        destination.accepted += messages;
+        destination.runs += 1;
+        let sample = destination.sample.get_or_insert_default();
+        sample.accepted += messages;
+        sample.accepted_bytes += bytes;
+        destination.charge(
+            Lane::Trace,
+            run.id,
+            run.trace.as_ref().map_or(0, |trace| trace.bytes as i64),
+        );
+
+        let pointer = RunPointer { index, first_offset };
+        let address =
+            RunAddress { index, partition: place.partition, first_offset, time_ms: run.time_ms };
+        self.weight += run.weight();
+        self.offsets.insert_new(place.offset_key(first_offset + messages - 1), pointer);
+        self.addresses.insert_new([place.destination, run.id], address);
+        self.runs.insert_new(place.run(pointer).encode(), run);
     }
 
-    fn pointer(&self, place: Place, offsets: &Range<u64>) -> Result<Option<RunPointer>> {
+    /// The first run that holds anything and has some of the offsets.
+    fn first_key(&self, place: Place, offsets: &Range<u64>) -> Result<Option<RunKey>> {
         if offsets.is_empty() {
             return Ok(None);
         }
         let found =
             self.offsets.first(place.offset_key(offsets.start)..=place.offset_key(u64::MAX))?;
-        Ok(found.map(|(_, pointer)| *pointer).filter(|pointer| pointer.first_offset < offsets.end))
+        Ok(found
+            .map(|(_, pointer)| place.run(*pointer))
+            .filter(|key| key.first_offset < offsets.end))
     }
 
     /// The first held message among the offsets, and its run.
@@ -156,10 +190,9 @@ impl Runs {
         place: Place,
         mut offsets: Range<u64>,
     ) -> Result<Option<(u64, Located<'_>)>> {
-        while let Some(pointer) = self.pointer(place, &offsets)? {
-            let key = place.run_key(&pointer);
+        while let Some(key) = self.first_key(place, &offsets)? {
             let located =
-                Located { place, pointer, run: self.runs.get(&key)?.ok_or_else(|| missing(&key))? };
+                Located { key, run: self.runs.get(&key.encode())?.ok_or_else(|| key.missing())? };
             let held = located.held_from(offsets.start).next();
             match held {
                 Some((offset, _)) => return Ok((offset < offsets.end).then_some((offset, located))),
@@ -169,116 +202,163 @@ impl Runs {
         Ok(None)
     }
 
+    /// A destination's first run among these ids.
+    pub fn first_address(
+        &self,
+        destination: u64,
+        ids: Range<u64>,
+    ) -> Result<Option<(u64, RunAddress)>> {
+        let found = self
+            .addresses
+            .first([destination, ids.start]..=[destination, ids.end.saturating_sub(1)])?;
+        Ok(found.map(|([_, id], address)| (id, *address)))
+    }
+
+    /// Every run of an entry.
+    pub fn of_entry(&self, index: u64) -> Result<Vec<Located<'_>>> {
+        let mut runs: Vec<Located> = Vec::new();
+        let mut keys = of_entries(index, index);
+        while let Some((key, run)) = self.runs.first(keys.clone())? {
+            let key = RunKey::decode(key);
+            keys = RunKey { first_offset: key.first_offset + 1, ..key }.encode()..=*keys.end();
+            runs.push(Located { key, run });
+        }
+        Ok(runs)
+    }
+
+    /// Changes the first run that holds anything and has some of the offsets. Returns where it ends.
+    pub fn change_first(
+        &mut self,
+        place: Place,
+        destination: &mut Destination,
+        offsets: &Range<u64>,
+        change: impl FnOnce(&mut Changing, Range<usize>),
+    ) -> Result<Option<u64>> {
+        let Some(key) = self.first_key(place, offsets)? else { return Ok(None) };
+        let messages = self.change(key, destination, |run| {
+            change(run, run.numbers(offsets));
+            run.run().fates.len() as u64
+        })?;
+        Ok(Some(key.first_offset + messages))
+    }
+
     /// Removes whatever is still held among the offsets.
     pub fn remove(
         &mut self,
         place: Place,
-        partition: &mut Partition,
+        from: &mut Destination,
         offsets: Range<u64>,
         fate: Fate,
+        party: &str,
     ) -> Result<()> {
-        let mut rest = offsets.start.max(partition.first)..offsets.end;
-        let from_head = rest.contains(&partition.first);
-        while let Some((end, messages, bytes)) = self.mark_first_run(place, &rest, fate)? {
-            partition.messages -= messages;
-            partition.bytes -= bytes;
+        let mut rest =
+            offsets.start.max(from.partitions[place.partition as usize].first)..offsets.end;
+        while let Some(end) =
+            self.change_first(place, from, &rest, |run, numbers| run.remove(numbers, fate, party))?
+        {
             rest.start = end;
         }
-        if from_head {
+        Ok(())
+    }
+
+    /// Adds a step to the trace of held messages of one run.
+    pub fn record(
+        &mut self,
+        place: Place,
+        of: &mut Destination,
+        offsets: Range<u64>,
+        event: TraceEvent,
+    ) -> Result<()> {
+        self.change_first(place, of, &offsets, |run, numbers| run.record(numbers, event)).map(drop)
+    }
+
+    /// Changes a run, and drops it once nothing needs it.
+    pub fn change<T>(
+        &mut self,
+        key: RunKey,
+        of: &mut Destination,
+        change: impl FnOnce(&mut Changing) -> T,
+    ) -> Result<T> {
+        let run = self.runs.get_mut(&key.encode())?.ok_or_else(|| key.missing())?;
+        let mut changing = Changing::new(run, key.first_offset, self.now_ms);
+        let result = change(&mut changing);
+        let tally = changing.finish();
+
+        self.weight += run.weight();
+        of.charge(Lane::History, run.id, tally.history_bytes);
+        of.charge(Lane::Trace, run.id, tally.trace_bytes);
+        let end = key.first_offset + run.fates.len() as u64;
+        if !tally.removed.is_empty() && !run.standings().any(Standing::is_held) {
+            self.offsets.remove(&key.place.offset_key(end - 1));
+        }
+        if run.trace.is_none() && !run.standings().any(Standing::is_live) {
+            self.addresses.remove(&[key.place.destination, run.id]);
+            self.runs.remove(&key.encode());
+            of.runs -= 1;
+        }
+        self.released.add(key.index, tally.dead_messages, tally.dead_bytes);
+        self.count_removed(key, of, tally)?;
+        Ok(result)
+    }
+
+    fn count_removed(
+        &mut self,
+        key: RunKey,
+        destination: &mut Destination,
+        tally: Tally,
+    ) -> Result<()> {
+        for (number, hash) in tally.keys {
+            let row = key.place.key_key(hash);
+            if self
+                .keys
+                .get(&row)?
+                .is_some_and(|latest| latest.offset == key.first_offset + number as u64)
+            {
+                self.keys.remove(&row);
+            }
+        }
+        let partition = &mut destination.partitions[key.place.partition as usize];
+        let mut after_head = None;
+        for (fate, numbers, bytes) in tally.removed {
+            // Below the head, a purge has already taken them off the counts.
+            let offsets =
+                key.first_offset + numbers.start as u64..key.first_offset + numbers.end as u64;
+            if offsets.start >= partition.first {
+                partition.messages -= numbers.len() as u64;
+                partition.bytes -= bytes;
+                *destination.removed.entry(fate as u32).or_default() += numbers.len() as u64;
+                destination.sample.get_or_insert_default();
+            }
+            if offsets.start == partition.first {
+                after_head = Some(offsets.end);
+            }
+        }
+        if let Some(offset) = after_head {
             let end = if partition.messages == 0 { 0 } else { partition.next };
-            let head = self.first_held(place, offsets.end..end)?;
+            let head = self.first_held(key.place, offset..end)?;
             (partition.first, partition.oldest_ms) =
                 head.map_or((partition.next, 0), |(offset, located)| (offset, located.run.time_ms));
         }
         Ok(())
     }
 
-    /// Goes through one run of those that a purge has already taken off the partition's counts.
-    pub fn sweep_purged(&mut self, place: Place, partition: &mut Partition) -> Result<()> {
-        let marked = self.mark_first_run(
-            place,
-            &(partition.unswept_first..partition.unswept_end),
-            Fate::Purged,
-        )?;
-        partition.unswept_first = marked.map_or(partition.unswept_end, |(end, ..)| end);
-        Ok(())
+    /// Makes an offset the latest of its key, and returns the one that was.
+    pub fn replace_key(&mut self, place: Place, key: KeyHash, offset: u64) -> Result<Option<u64>> {
+        let earlier = self.keys.get(&place.key_key(key))?.map(|earlier| earlier.offset);
+        self.keys.put(place.key_key(key), KeyOffset { offset });
+        Ok(earlier)
     }
 
-    /// Gives the fate to the held messages among the offsets, in the first run that has any of
-    /// them. Returns where that run ends, and the messages and bytes affected.
-    fn mark_first_run(
-        &mut self,
-        place: Place,
-        offsets: &Range<u64>,
-        fate: Fate,
-    ) -> Result<Option<(u64, u64, u64)>> {
-        let Some(pointer) = self.pointer(place, offsets)? else { return Ok(None) };
-        let key = place.run_key(&pointer);
-        let run = self.runs.get_mut(&key)?.ok_or_else(|| missing(&key))?;
-        let end = pointer.first_offset + run.fates.len() as u64;
-        let within = offsets.start.saturating_sub(pointer.first_offset) as usize
-            ..(offsets.end.min(end) - pointer.first_offset) as usize;
-        let (mut messages, mut bytes) = (0, 0);
-        for (current, &size) in run.fates[within.clone()].iter_mut().zip(&run.sizes[within]) {
-            if *current == Fate::Held as u8 {
-                *current = fate as u8;
-                messages += 1;
-                bytes += u64::from(size);
-            }
-        }
-        if !run.fates.contains(&(Fate::Held as u8)) {
-            self.runs.remove(&key);
-            self.offsets.remove(&place.offset_key(end - 1));
-        }
-        self.release(pointer.index, bytes + messages * PART_OVERHEAD_BYTES);
-        Ok(Some((end, messages, bytes)))
-    }
-
-    /// Every place that holds a message, with its offset there.
-    pub fn holders(&self, message: &MessageId) -> Result<Vec<(Place, u64)>> {
-        let mut holders = Vec::new();
-        let mut from = [message.index, 0, 0, 0];
-        while let Some((key, run)) =
-            self.runs.first(from..=[message.index, u64::MAX, u64::MAX, u64::MAX])?
-        {
-            let [index, destination, partition, first_offset] = key;
-            if let Ok(at) = run.positions.binary_search(&message.position)
-                && run.fates[at] == Fate::Held as u8
-            {
-                holders
-                    .push((Place::new(destination, partition as usize), first_offset + at as u64));
-            }
-            from = [index, destination, partition, first_offset + 1];
-        }
-        Ok(holders)
-    }
-
-    fn release(&mut self, index: u64, bytes: u64) {
-        *self.released.entry(index >> self.released_shift).or_default() += bytes;
-        while self.released.len() > RELEASED_HINTS {
-            self.released_shift += 1;
-            for (bucket, bytes) in std::mem::take(&mut self.released) {
-                *self.released.entry(bucket >> 1).or_default() += bytes;
-            }
-        }
-    }
-
-    pub fn take_released(&mut self) -> Vec<(Range<u64>, u64)> {
-        let shift = std::mem::take(&mut self.released_shift);
-        let hints = std::mem::take(&mut self.released).into_iter();
-        hints.map(|(bucket, bytes)| (bucket << shift..(bucket + 1) << shift, bytes)).collect()
-    }
-
-    pub fn pending_rows(&self) -> usize {
-        self.runs.pending_rows() + self.offsets.pending_rows()
+    /// Rises with the work done since the last commit, and with the memory that it holds.
+    pub fn weight(&self) -> usize {
+        self.weight + self.keys.pending_rows()
     }
 
     pub fn drain_into(&mut self, batch: &mut WriteBatch) {
+        self.weight = 0;
         self.runs.drain_into(batch);
         self.offsets.drain_into(batch);
+        self.addresses.drain_into(batch);
+        self.keys.drain_into(batch);
     }
-}
-
-pub fn missing(key: &Key<4>) -> StateError {
-    StateError::Damaged(format!("the run {key:?} is missing"))
 }

@@ -1,17 +1,17 @@
 //! Accepting a batch: each message goes into its destination and that destination's journal, or
 //! into neither.
 
-use std::collections::BTreeMap;
-
+use bytes::Bytes;
 use holdfast_client::{
-    proto::{Code, Exception, Failure, Kind, MessageId, Receipts, exception::Reason},
+    proto::{Code, Exception, Failure, MessageId, Receipts, exception::Reason},
     units::format_size,
 };
 
 use crate::{
     Machine,
-    format::{DuplicateKeys, Run, Send, timer::Subject},
+    format::{DuplicateKeys, Send, timer::Subject},
     machine::{Outcome, answer},
+    placing::{Batch, Copies},
     runs::Place,
     store::Result,
 };
@@ -24,7 +24,14 @@ struct Room {
 }
 
 impl Machine {
-    pub(crate) fn send(&mut self, send: Send) -> Outcome<Receipts> {
+    pub(crate) fn send(
+        &mut self,
+        mut send: Send,
+        parts: &dyn Fn(u32) -> Option<Bytes>,
+    ) -> Outcome<Receipts> {
+        if let Some(replay) = send.replay.take() {
+            return self.replay_step(send, replay, parts);
+        }
         let numbering = send.numbering;
         if let Some(numbering) = &numbering
             && let Some(first) = self.take_turn(numbering)?
@@ -32,14 +39,19 @@ impl Machine {
             return Ok(first);
         }
         let refused = |refusal| Receipts { refusal: Some(refusal), ..Receipts::default() };
-        let receipts = answer(self.accept(send))?.unwrap_or_else(refused);
+        let receipts = answer(self.accept(send, Copies::default(), parts))?.unwrap_or_else(refused);
         if let Some(numbering) = numbering {
             self.receipts.insert_new([numbering.producer, numbering.sequence], receipts.clone());
         }
         Ok(receipts)
     }
 
-    fn accept(&mut self, mut send: Send) -> Outcome<Receipts> {
+    pub(crate) fn accept(
+        &mut self,
+        mut send: Send,
+        copies: Copies,
+        parts: &dyn Fn(u32) -> Option<Bytes>,
+    ) -> Outcome<Receipts> {
         if let Some(refusal) = send.refusal.take() {
             return Err(refusal.into());
         }
@@ -63,27 +75,36 @@ impl Machine {
             timestamp_ms: self.cluster.now_ms,
             ..Receipts::default()
         };
-        let admitted = self.admit(id, journal, &mut send, &mut receipts.exceptions)?;
+        let in_order = !copies.originals.is_empty();
+        let admitted = self.admit(id, journal, &mut send, in_order, &mut receipts.exceptions)?;
         if !admitted.is_empty() {
-            self.store(id, &send, &admitted, &mut receipts);
+            let batch = Batch { send: &send, copies, parts };
+            self.place(id, &batch, &admitted, &mut receipts);
             if let Some(journal) = journal {
-                let run = Run { first_acceptance, ..self.run_of(&send, &admitted) };
-                self.append(Place::new(journal, 0), run);
+                self.append(Place::new(journal, 0), &batch, &admitted, first_acceptance);
+                self.catalog.get_mut(journal).note_intake(
+                    id,
+                    first_acceptance,
+                    admitted.len() as u64,
+                );
             }
         }
         Ok(receipts)
     }
 
-    /// Decides on each message, and returns the numbers of those to store.
+    /// Decides on each message, and returns the numbers of those to store. If they must stay
+    /// `in_order`, nothing is taken after a refusal.
     fn admit(
         &mut self,
         id: u64,
         journal: Option<u64>,
         send: &mut Send,
+        in_order: bool,
         others: &mut Vec<Exception>,
     ) -> Result<Vec<u32>> {
         let window_ms = self.catalog.rules(id).duplicate_window_ms;
         let max_size = self.catalog.rules(id).max_message_size;
+        let needs_keys = self.catalog.rules(id).compact;
         let mut rooms: Vec<Room> =
             [Some(id), journal].into_iter().flatten().map(|id| self.room(id)).collect();
         let mut admitted = Vec::with_capacity(send.sizes.len());
@@ -101,6 +122,14 @@ impl Machine {
                 Reason::DuplicateOf(original)
             } else if size > max_size {
                 Reason::Refusal(self.too_large(id, size))
+            } else if needs_keys
+                && send.key_hashes.get(number as usize).is_none_or(|&hash| hash == 0)
+            {
+                let cause = format!(
+                    "{} is compacted, so every message needs a key",
+                    self.catalog.get(id).title()
+                );
+                Reason::Refusal(Failure::new(Code::Invalid, cause))
             } else if let Some(room) =
                 rooms.iter().find(|room| room.messages == 0 || room.bytes < size)
             {
@@ -126,6 +155,9 @@ impl Machine {
                 }
                 _ => others.push(Exception { first: number, count: 1, reason: Some(reason) }),
             }
+            if in_order {
+                break;
+            }
         }
         if !hashes.is_empty() {
             self.set_timer(
@@ -134,43 +166,6 @@ impl Machine {
             );
         }
         Ok(admitted)
-    }
-
-    fn store(&mut self, id: u64, send: &Send, admitted: &[u32], receipts: &mut Receipts) {
-        let destination = self.catalog.get(id);
-        if destination.kind() == Kind::Queue {
-            return self.append(Place::new(id, 0), self.run_of(send, admitted));
-        }
-        let mut by_partition: BTreeMap<usize, Vec<u32>> = BTreeMap::new();
-        for (turn, &number) in (destination.accepted..).zip(admitted) {
-            let hash = send.key_hashes.get(number as usize).and_then(|hash| hash.checked_sub(1));
-            let partition =
-                (hash.map_or(turn, u64::from) % destination.partitions.len() as u64) as usize;
-            let numbers = by_partition.entry(partition).or_default();
-            receipts.partitions.push(partition as u32);
-            receipts.offsets.push(destination.partitions[partition].next + numbers.len() as u64);
-            numbers.push(number);
-        }
-        for (partition, numbers) in by_partition {
-            self.append(Place::new(id, partition), self.run_of(send, &numbers));
-        }
-    }
-
-    fn run_of(&self, send: &Send, numbers: &[u32]) -> Run {
-        Run {
-            time_ms: self.cluster.now_ms,
-            positions: numbers.iter().map(|number| send.first_position + number).collect(),
-            sizes: numbers.iter().map(|&number| send.sizes[number as usize]).collect(),
-            ..Run::default()
-        }
-    }
-
-    fn append(&mut self, place: Place, run: Run) {
-        let index = self.index();
-        let destination = self.catalog.get_mut(place.destination);
-        destination.accepted += run.positions.len() as u64;
-        self.runs.append(place, &mut destination.partitions[place.partition as usize], index, run);
-        self.stirred.insert(place.destination);
     }
 
     fn room(&self, id: u64) -> Room {

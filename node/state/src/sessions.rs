@@ -1,6 +1,8 @@
 //! Each node's session, which makes its submissions apply once and in order, and which its
 //! consumers live and die with.
 
+use bytes::Bytes;
+
 use crate::{
     Effect, Machine,
     format::{OpenSession, Session, Submission},
@@ -14,11 +16,14 @@ impl Machine {
         self.cluster.sessions.iter().map(|(node, session)| (node.as_str(), session.id))
     }
 
-    pub(crate) fn submit(&mut self, submission: Submission) -> Result<()> {
+    pub(crate) fn submit(
+        &mut self,
+        submission: Submission,
+        parts: &dyn Fn(u32) -> Option<Bytes>,
+    ) -> Result<()> {
         let Submission { session, sequence, commands, open } = submission;
         if let Some(open) = open {
-            self.open_session(open);
-            return Ok(());
+            return self.open_session(open);
         }
         let index = self.index();
         let last_lost = self.cluster.lost_entries.last().copied().unwrap_or(0);
@@ -30,8 +35,9 @@ impl Machine {
             }
             Some(known) => {
                 (known.last_sequence, known.last_index) = (sequence, index);
-                let replies =
-                    commands.into_iter().map(|command| answer(self.execute(session, command.verb)));
+                let replies = commands
+                    .into_iter()
+                    .map(|command| answer(self.execute(session, command, parts)));
                 let replies = replies.collect::<Result<_>>()?;
                 // First, so that a consumer hears that it is attached before it hears anything else.
                 self.effects.insert(0, Effect::Applied { session, sequence, replies });
@@ -40,10 +46,10 @@ impl Machine {
         Ok(())
     }
 
-    fn open_session(&mut self, open: OpenSession) {
+    fn open_session(&mut self, open: OpenSession) -> Result<()> {
         match self.cluster.sessions.get(&open.node) {
-            Some(earlier) if earlier.nonce == open.nonce => return,
-            Some(earlier) => self.end_session(earlier.id),
+            Some(earlier) if earlier.nonce == open.nonce => return Ok(()),
+            Some(earlier) => self.end_session(earlier.id)?,
             None => {}
         }
         let session = self.index();
@@ -52,6 +58,7 @@ impl Machine {
             Session { id: session, nonce: open.nonce, last_sequence: 0, last_index: session },
         );
         self.effects.push(Effect::Opened { session, nonce: open.nonce });
+        Ok(())
     }
 
     /// Later entries were confirmed on the strength of the lost one, so they must still apply:
@@ -65,11 +72,12 @@ impl Machine {
         );
     }
 
-    pub(crate) fn end_session(&mut self, session: u64) {
+    pub(crate) fn end_session(&mut self, session: u64) -> Result<()> {
         self.cluster.sessions.retain(|_, known| known.id != session);
         for consumer in self.catalog.consumers_of(session) {
-            self.detach(consumer, None);
+            self.detach(consumer, None)?;
         }
         self.effects.push(Effect::Ended { session });
+        Ok(())
     }
 }

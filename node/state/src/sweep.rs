@@ -1,9 +1,13 @@
 //! Work that time makes due. The leader looks for it outside `apply` and proposes a sweep, which
 //! checks again and does a bounded step, so every replica does the same work at the same entry.
 
+use holdfast_client::proto::Fate;
+
 use crate::{
     Machine, Reply,
-    format::{Partition, Sweep, Timer, timer::Subject},
+    format::{Destination, Partition, Sweep, Timer, timer::Subject},
+    history,
+    logs::MINUTE_MS,
     retention::{self, Demand},
     runs::Place,
     store::{Key, Result},
@@ -13,18 +17,31 @@ use crate::{
 const STEP_ROWS: usize = 4096;
 /// The destinations that one sweep may name.
 const STEP_DESTINATIONS: usize = 256;
-/// Timers only free space, so they are rounded up to this, for an idle cluster to sweep seldom.
-const TIMER_GRAIN_MS: u64 = 10_000;
+/// Timers are rounded up to this, so that one sweep serves many.
+const TIMER_GRAIN_MS: u64 = 1000;
 
 /// The work that a sweep may still do.
 pub struct Budget(usize);
 
 impl Budget {
-    /// Whether there was anything left to spend.
-    pub fn spend(&mut self, rows: usize) -> bool {
-        let left = self.0;
-        self.0 = left.saturating_sub(rows);
-        left > 0
+    pub fn remains(&self) -> bool {
+        self.0 > 0
+    }
+
+    pub fn spend(&mut self, rows: usize) {
+        self.0 = self.0.saturating_sub(rows);
+    }
+}
+
+/// When a timer for this time fires.
+pub fn timer_time(time_ms: u64) -> u64 {
+    time_ms.checked_next_multiple_of(TIMER_GRAIN_MS).unwrap_or(u64::MAX)
+}
+
+impl Destination {
+    /// Nothing is left of it but its record.
+    fn is_spent(&self) -> bool {
+        self.deleted && self.runs == 0 && self.sample.is_none()
     }
 }
 
@@ -35,7 +52,8 @@ impl Machine {
             let removable = |demand: Demand| {
                 demand.next_partition(destination, &retention::bounds(destination, rules))
             };
-            destination.deleted
+            destination.is_spent()
+                || history::is_due(destination, rules, now_ms)
                 || destination.partitions.iter().any(Partition::is_unswept)
                 || Demand::on(destination, rules, now_ms).and_then(removable).is_some()
         });
@@ -44,44 +62,66 @@ impl Machine {
         let start = self.index() as usize % destinations.len().max(1);
         destinations.rotate_left(start);
         destinations.truncate(STEP_DESTINATIONS);
-        Ok((!destinations.is_empty() || self.first_timer(now_ms)?.is_some())
-            .then_some(Sweep { destinations }))
+        let minute_over = now_ms / MINUTE_MS > self.cluster.now_ms / MINUTE_MS;
+        let any = !destinations.is_empty()
+            || (minute_over
+                && self.catalog.iter().any(|(_, destination, _)| destination.sample.is_some()))
+            || self.is_past_a_shared_limit()
+            || self.has_surplus_notes(now_ms)?
+            || self.first_timer(now_ms)?.is_some();
+        Ok(any.then_some(Sweep { destinations, trim_bytes: 0 }))
     }
 
-    pub(crate) fn sweep(&mut self, destinations: &[u64]) -> Result<Reply> {
-        let mut timers = Budget(STEP_ROWS);
+    pub(crate) fn sweep(&mut self, sweep: &Sweep) -> Result<Reply> {
+        let [mut timers, mut own, mut shared] = [(); 3].map(|()| Budget(STEP_ROWS));
         self.fire_timers(&mut timers)?;
-        let mut budget = Budget(STEP_ROWS);
-        for &id in destinations {
+        self.trim_logs(&mut timers)?;
+        for &id in &sweep.destinations {
             if self.catalog.contains(id) {
-                self.retain(id, &mut budget)?;
-                self.sweep_purged(id, &mut budget)?;
+                self.retain(id, &mut own)?;
+                self.sweep_purged(id, &mut own)?;
+                self.expire(id, &mut own)?;
+                if self.catalog.get(id).is_spent() {
+                    self.catalog.forget(id);
+                }
             }
         }
-        let unfinished = timers.0 == 0 || budget.0 == 0 || destinations.len() == STEP_DESTINATIONS;
-        Ok(if unfinished { Reply::Unfinished } else { Reply::Done })
+        // What is past its deadline goes first, so that nothing is evicted in its place.
+        if own.remains() {
+            self.keep_shared_limits(sweep.trim_bytes, &mut shared)?;
+        }
+        let finished = [timers, own, shared].iter().all(Budget::remains)
+            && sweep.destinations.len() < STEP_DESTINATIONS;
+        Ok(if finished { Reply::Done } else { Reply::Unfinished })
     }
 
+    /// Goes through the runs that a purge has already taken off the counts.
     fn sweep_purged(&mut self, id: u64, budget: &mut Budget) -> Result<()> {
         let destination = self.catalog.get_mut(id);
-        for (number, partition) in destination.partitions.iter_mut().enumerate() {
-            while partition.is_unswept() {
-                if !budget.spend(1) {
-                    return Ok(());
-                }
-                self.runs.sweep_purged(Place::new(id, number), partition)?;
+        for number in 0..destination.partitions.len() {
+            while destination.partitions[number].is_unswept() && budget.remains() {
+                let Partition { unswept_first, unswept_end, .. } = destination.partitions[number];
+                let end = self.runs.change_first(
+                    Place::new(id, number),
+                    destination,
+                    &(unswept_first..unswept_end),
+                    |run, numbers| {
+                        run.remove(numbers, Fate::Purged, "");
+                        budget.spend(run.run().weight());
+                    },
+                )?;
+                destination.partitions[number].unswept_first = end.unwrap_or(unswept_end);
             }
-        }
-        if destination.deleted {
-            self.catalog.forget(id);
         }
         Ok(())
     }
 
-    pub(crate) fn set_timer(&mut self, delay_ms: u64, subject: Subject) {
-        let time_ms = self.cluster.now_ms.saturating_add(delay_ms);
-        let time_ms = time_ms.checked_next_multiple_of(TIMER_GRAIN_MS).unwrap_or(u64::MAX);
-        self.timers.insert_new([time_ms, self.cluster.new_id()], Timer { subject: Some(subject) });
+    /// Returns the timer's number.
+    pub(crate) fn set_timer(&mut self, delay_ms: u64, subject: Subject) -> u64 {
+        let number = self.cluster.new_id();
+        let time_ms = timer_time(self.cluster.now_ms.saturating_add(delay_ms));
+        self.timers.insert_new([time_ms, number], Timer { subject: Some(subject) });
+        number
     }
 
     fn first_timer(&self, now_ms: u64) -> Result<Option<(Key<2>, Timer)>> {
@@ -94,10 +134,21 @@ impl Machine {
         let mut from = [self.cluster.timers_from_ms, 0];
         while let Some((key, timer)) = self.timers.first(from..=[now_ms, u64::MAX])? {
             self.cluster.timers_from_ms = key[0];
-            if !budget.spend(1) {
+            if !budget.remains() {
                 return Ok(());
             }
+            budget.spend(1);
             match timer.into_owned().subject.ok_or_else(|| self.unknown_command())? {
+                Subject::Note(note) => {
+                    // Removing a note removes its timer.
+                    self.remove_note([note.log as u64, note.time_ms, key[1]])?;
+                    from = [key[0], key[1] + 1];
+                    continue;
+                }
+                Subject::Tombstones(tombstones) => {
+                    budget.spend(tombstones.offsets.len());
+                    self.remove_tombstones(tombstones)?;
+                }
                 Subject::Producer(id) => self.forget_producer_if_idle(id)?,
                 Subject::Duplicates(keys) => {
                     budget.spend(keys.hashes.len());

@@ -6,7 +6,7 @@ use prost::Message;
 use rocksdb::{ReadOptions, Snapshot};
 
 use crate::{
-    Database, StateError,
+    Database, Standing, StateError,
     format::Progress,
     store::{Key, Result, Schema, schema},
 };
@@ -48,14 +48,37 @@ impl View {
     /// The first `limit` entries in the range whose messages are still referred to, each with
     /// those messages' positions in rising order.
     pub fn live(&self, indexes: Range<u64>, limit: usize) -> Result<Vec<(u64, Vec<u32>)>> {
+        self.positions(indexes, limit, Standing::is_live)
+    }
+
+    /// The same for the messages that a destination still holds. The rest of the live are only history.
+    pub fn held(&self, indexes: Range<u64>, limit: usize) -> Result<Vec<(u64, Vec<u32>)>> {
+        self.positions(indexes, limit, Standing::is_held)
+    }
+
+    /// The erases after an entry, oldest first: the index of each, and of an entry that it took from.
+    pub fn erasures(&self, after: u64) -> Result<Vec<(u64, u64)>> {
+        let rows = self.scan(schema::ERASURES, [after + 1, 0]..=[u64::MAX; 2]);
+        rows.map(|row| row.map(|([erase, entry], _)| (erase, entry))).collect()
+    }
+
+    fn positions(
+        &self,
+        indexes: Range<u64>,
+        limit: usize,
+        wanted: fn(Standing) -> bool,
+    ) -> Result<Vec<(u64, Vec<u32>)>> {
         let mut live: Vec<(u64, Vec<u32>)> = Vec::new();
         for row in self.scan(schema::RUNS, [indexes.start, 0, 0, 0]..=[indexes.end, 0, 0, 0]) {
             let ([index, ..], run) = row?;
             let full = live.len() == limit;
             match live.last_mut() {
-                Some((last, positions)) if *last == index => positions.extend(run.live_positions()),
+                _ if !run.standings().any(wanted) => {}
+                Some((last, positions)) if *last == index => {
+                    positions.extend(run.positions_where(wanted))
+                }
                 _ if full => break,
-                _ => live.push((index, run.live_positions().collect())),
+                _ => live.push((index, run.positions_where(wanted).collect())),
             }
         }
         for (_, positions) in &mut live {

@@ -3,8 +3,8 @@
 use std::{fs, path::Path, sync::Arc};
 
 use rocksdb::{
-    BlockBasedOptions, Cache, DB, DBCompressionType, IteratorMode, LogLevel, Options, ReadOptions,
-    WriteBatch, WriteOptions, checkpoint::Checkpoint,
+    BlockBasedOptions, BottommostLevelCompaction, Cache, CompactOptions, DB, DBCompressionType,
+    IteratorMode, LogLevel, Options, ReadOptions, WriteBatch, WriteOptions, checkpoint::Checkpoint,
 };
 
 use super::{Result, StateError};
@@ -41,6 +41,15 @@ impl Database {
     /// Makes what the machine has committed durable.
     pub fn flush(&self) -> Result<()> {
         Ok(self.0.flush()?)
+    }
+
+    /// Rewrites every file, so that none has the bytes of a value that has since been replaced.
+    pub fn shed(&self) -> Result<()> {
+        self.flush()?;
+        let mut options = CompactOptions::default();
+        options.set_bottommost_level_compaction(BottommostLevelCompaction::ForceOptimized);
+        self.0.compact_range_opt(None::<&[u8]>, None::<&[u8]>, &options);
+        Ok(())
     }
 
     /// Writes what the machine has committed into a new folder.

@@ -5,7 +5,8 @@ use holdfast_client::proto::Receipts;
 
 use super::Schema;
 use crate::format::{
-    Cluster, Destination, DuplicateId, Producer, Progress, Run, RunPointer, Timer,
+    Cluster, Destination, DuplicateId, Erasure, KeyOffset, Note, Producer, Progress, ReplayJob,
+    Run, RunAddress, RunPointer, Timer,
 };
 
 /// The version of the keys and values below.
@@ -27,3 +28,13 @@ pub const RECEIPTS: Schema<2, Receipts> = Schema::new(7);
 pub const DUPLICATE_IDS: Schema<2, DuplicateId> = Schema::new(8);
 /// Cluster time, a unique number.
 pub const TIMERS: Schema<2, Timer> = Schema::new(9);
+/// Destination, run id.
+pub const ADDRESSES: Schema<2, RunAddress> = Schema::new(10);
+/// Destination, partition, the two halves of a key's hash.
+pub const KEYS: Schema<4, KeyOffset> = Schema::new(11);
+/// The erase's log index, that of the entry it took from.
+pub const ERASURES: Schema<2, Erasure> = Schema::new(12);
+/// Log, cluster time, a unique number.
+pub const NOTES: Schema<3, Note> = Schema::new(13);
+/// Job.
+pub const REPLAYS: Schema<1, ReplayJob> = Schema::new(14);

@@ -52,12 +52,15 @@ fn queues_and_topics_share_names_but_not_settings() {
 #[test]
 fn a_repeated_change_gets_its_first_answer_and_does_nothing() {
     let mut it = Driver::new();
-    let purge =
-        Verb::Change(Change { request_id: 7, verb: Some(change::Verb::Purge(target("q"))) });
+    let purge = Verb::Change(Box::new(Change {
+        request_id: 7,
+        verb: Some(change::Verb::Purge(target("q"))),
+        event: None,
+    }));
     it.send("q", "a b");
-    assert_eq!(it.run(purge.clone()), Ok(Reply::Removed(2)));
+    assert_eq!(it.run(purge.clone()), Ok(Reply::Changed(2)));
     it.send("q", "c");
-    assert_eq!(it.run(purge), Ok(Reply::Removed(2)));
+    assert_eq!(it.run(purge), Ok(Reply::Changed(2)));
     assert_eq!(it.held("q"), "c");
 }
 
@@ -66,13 +69,18 @@ fn a_command_from_a_newer_version_stops_the_node() {
     let mut it = Driver::new();
     let submission = Submission {
         session: it.session,
-        sequence: 1,
-        commands: vec![Command { verb: None }],
+        sequence: it.sequence + 1,
+        commands: vec![Command::default()],
         open: None,
     };
     let content = Content::Commands(submission.encode_to_vec().into());
-    let applied =
-        it.machine.apply(Entry { index: 2, mark: &Default::default(), time_ms: 0, content });
+    let applied = it.machine.apply(Entry {
+        index: 2,
+        mark: &Default::default(),
+        time_ms: 0,
+        content,
+        parts: &|_| None,
+    });
     assert!(matches!(applied, Err(StateError::Newer(_))));
 }
 

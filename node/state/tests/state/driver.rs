@@ -37,18 +37,24 @@ pub struct Driver {
     pub now_ms: u64,
     pub session: u64,
     pub sequence: u64,
-    /// Each entry's time and commands.
-    pub log: Vec<(u64, Option<Bytes>)>,
+
+    pub log: Vec<Logged>,
+    /// The parts of the next entry.
+    parts: Vec<Bytes>,
+    pub client: &'static str,
     pub bodies: BTreeMap<(u64, u32), String>,
     pub delivered: BTreeMap<u64, Vec<Delivered>>,
     pub missed: Vec<Missed>,
     pub dismissed: Vec<u64>,
 }
 
+/// An entry's time, commands and messages.
+pub type Logged = (u64, Option<Bytes>, Vec<Bytes>);
+
 pub fn apply(
     machine: &mut Machine,
     index: usize,
-    (time_ms, commands): &(u64, Option<Bytes>),
+    (time_ms, commands, parts): &Logged,
 ) -> Vec<Effect> {
     let content = match commands {
         None => Content::Blank,
@@ -56,7 +62,13 @@ pub fn apply(
         Some(commands) => Content::Commands(commands.clone()),
     };
     machine
-        .apply(Entry { index: index as u64, mark: &Bytes::new(), time_ms: *time_ms, content })
+        .apply(Entry {
+            index: index as u64,
+            mark: &Bytes::new(),
+            time_ms: *time_ms,
+            content,
+            parts: &|position| parts.get(position as usize - 1).cloned(),
+        })
         .unwrap()
 }
 
@@ -67,7 +79,7 @@ pub fn message(body: &str) -> Message {
 pub fn edit(settings: &str) -> Edit {
     let set = settings.split_whitespace().map(|pair| pair.split_once('=').unwrap());
     let set = set.map(|(name, value)| (name.into(), value.into())).collect();
-    parse_edit(&SettingsChange { set, unset: Vec::new() }).unwrap()
+    parse_edit(&SettingsChange { set, ..Default::default() }).unwrap()
 }
 
 pub fn target(name: &str) -> Target {
@@ -92,6 +104,7 @@ pub fn tags(tags: impl IntoIterator<Item = u64>) -> Vec<TagRange> {
 }
 
 impl Driver {
+    /// A cluster with history off, so that a body dies with its last holder.
     pub fn new() -> Self {
         let folder = TempDir::new().unwrap();
         let mut driver = Self {
@@ -101,6 +114,8 @@ impl Driver {
             session: 0,
             sequence: 0,
             log: Vec::new(),
+            parts: Vec::new(),
+            client: "tester",
             bodies: BTreeMap::new(),
             delivered: BTreeMap::new(),
             missed: Vec::new(),
@@ -108,6 +123,7 @@ impl Driver {
         };
         driver.entry(None);
         driver.open_session();
+        driver.defaults("history=off").unwrap();
         driver
     }
 
@@ -119,8 +135,11 @@ impl Driver {
     }
 
     pub fn entry(&mut self, submission: Option<Submission>) -> Vec<Effect> {
-        self.log
-            .push((self.now_ms, submission.map(|submission| submission.encode_to_vec().into())));
+        self.log.push((
+            self.now_ms,
+            submission.map(|submission| submission.encode_to_vec().into()),
+            std::mem::take(&mut self.parts),
+        ));
         let effects = apply(&mut self.machine, self.log.len() - 1, self.log.last().unwrap());
         for effect in &effects {
             match effect {
@@ -149,7 +168,7 @@ impl Driver {
         Submission {
             session: self.session,
             sequence: self.sequence,
-            commands: vec![Command { verb: Some(verb) }],
+            commands: vec![Command { verb: Some(verb), client: self.client.into() }],
             open: None,
         }
     }
@@ -163,7 +182,7 @@ impl Driver {
     }
 
     pub fn change(&mut self, verb: change::Verb) -> Result<Reply, Failure> {
-        self.run(Verb::Change(Change { request_id: 0, verb: Some(verb) }))
+        self.run(Verb::Change(Box::new(Change { request_id: 0, verb: Some(verb), event: None })))
     }
 
     pub fn create(&mut self, kind: Kind, name: &str, settings: &str) -> Result<Reply, Failure> {
@@ -202,10 +221,13 @@ impl Driver {
             entry::describe(Batch { destination: to.into(), kind: 0, messages }, numbering, None);
         send.first_position = 1;
         for (position, message) in (1..).zip(messages) {
+            let mut part = Vec::new();
+            entry::write_part(&message, &mut part);
+            self.parts.push(part.into());
             let body = String::from_utf8(message.body.unwrap_or_default().into()).unwrap();
             self.bodies.insert((self.log.len() as u64, position), body);
         }
-        Verb::Send(send)
+        Verb::Send(Box::new(send))
     }
 
     pub fn send_as(

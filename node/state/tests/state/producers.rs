@@ -82,7 +82,7 @@ fn what_was_confirmed_after_a_lost_entry_still_applies() {
     for (sequence, body) in (1..).zip(["a", "b", "c"]) {
         send(&mut it, producer, sequence, body).unwrap();
     }
-    for (lost, expected) in [(1, 3), (2, 3), (3, 2), (4, 2)] {
+    for (lost, expected) in [(1, 3), (3, 3), (4, 2), (5, 2)] {
         let folder = tempfile::tempdir().unwrap();
         let mut machine = holdfast_state::Machine::open(folder.path(), true).unwrap();
         let mut log = it.log.clone();

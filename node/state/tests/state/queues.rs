@@ -119,7 +119,7 @@ fn a_purge_empties_at_once_and_frees_the_bodies_in_bounded_steps() {
     for _ in 0..5000 {
         it.send("q", "old");
     }
-    assert_eq!(it.change(change::Verb::Purge(target("q"))), Ok(Reply::Removed(5000)));
+    assert_eq!(it.change(change::Verb::Purge(target("q"))), Ok(Reply::Changed(5000)));
     let kept = it.send("q", "new").first_id.unwrap();
     assert_eq!(it.held("q"), "new");
     assert_eq!(it.pass(0), 2);
@@ -132,7 +132,7 @@ fn deleting_dismisses_consumers_and_frees_the_name() {
     let mut it = Driver::new();
     it.send("q", "a b");
     let consumer = it.attach(from_queue("q", 1)).unwrap();
-    assert_eq!(it.change(change::Verb::Delete(target("q"))), Ok(Reply::Removed(2)));
+    assert_eq!(it.change(change::Verb::Delete(target("q"))), Ok(Reply::Changed(2)));
     it.create(Kind::Topic, "q", "").unwrap();
     it.pass(0);
     assert_eq!(it.dismissed, [consumer]);

@@ -1,0 +1,78 @@
+//! What the event log says of each administrative change. It is worded here and carried in the
+//! command, so that replicas of different versions store the same words.
+
+use holdfast_client::{proto::LogEntry, settings, units::format_time};
+use holdfast_state::format::{Configure, Edit, Target, change::Verb};
+
+pub fn of_change(verb: &Verb) -> LogEntry {
+    let (kind, message) = match verb {
+        Verb::Create(create) => ("created", configured(create)),
+        Verb::Edit(edit) => ("settings-changed", configured(edit)),
+        Verb::SetPolicy(policy) => (
+            "settings-changed",
+            edited(&format!("policy {:?}", policy.pattern), policy.edit.as_ref()),
+        ),
+        Verb::DeletePolicy(pattern) => {
+            ("settings-changed", format!("policy {pattern:?} was deleted"))
+        }
+        Verb::EditDefaults(edit) => {
+            ("settings-changed", edited("the cluster's defaults", Some(edit)))
+        }
+        Verb::EditJournalDefaults(edit) => {
+            ("settings-changed", edited("the journals' defaults", Some(edit)))
+        }
+        Verb::Purge(target) => ("purged", title(target)),
+        Verb::Delete(target) => ("deleted", title(target)),
+        Verb::DeleteSubscription(it) => {
+            ("deleted", format!("subscription {:?} of topic {:?}", it.name, it.topic))
+        }
+        Verb::PurgeHistory(purge) => {
+            let until = purge.until_ms.map_or("now".into(), format_time);
+            ("history-purged", format!("{} until {until}", selected(&purge.pattern)))
+        }
+        Verb::StartReplay(job) => {
+            let replay = job.replay.clone().unwrap_or_default();
+            let (messages, request) =
+                (replay.total.unwrap_or_default().messages, replay.request.unwrap_or_default());
+            let to = if request.to.is_empty() {
+                "their own".into()
+            } else {
+                format!("{:?}", request.to)
+            };
+            (
+                "replay-started",
+                format!(
+                    "{messages} messages of {} to {to}",
+                    selected(&request.filter.unwrap_or_default().destination)
+                ),
+            )
+        }
+        Verb::CancelReplay(job) => ("replay-cancelled", format!("replay {job}")),
+    };
+    LogEntry { kind: kind.into(), message, ..LogEntry::default() }
+}
+
+fn title(target: &Target) -> String {
+    format!("{} {:?}", target.kind(), target.name)
+}
+
+fn selected(pattern: &str) -> String {
+    if pattern.is_empty() { "every destination".into() } else { format!("{pattern:?}") }
+}
+
+fn configured(configure: &Configure) -> String {
+    edited(&configure.target.as_ref().map(title).unwrap_or_default(), configure.edit.as_ref())
+}
+
+fn edited(subject: &str, edit: Option<&Edit>) -> String {
+    let Some(edit) = edit else { return subject.into() };
+    let set = settings::ALL
+        .iter()
+        .filter_map(|it| Some(format!("{} {}", it.name, it.format(edit.set.get(it.name)?.get()))));
+    let unset = edit.unset.iter().map(|name| format!("{name} {}", settings::INHERIT));
+    let parts: Vec<String> = set
+        .chain(unset)
+        .chain(edit.apply_to_existing.then(|| "applied to existing".into()))
+        .collect();
+    if parts.is_empty() { subject.into() } else { format!("{subject}: {}", parts.join(", ")) }
+}

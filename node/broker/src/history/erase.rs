@@ -1,0 +1,109 @@
+//! Erasing messages from everything that has them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use holdfast_client::proto::{Code, EraseRequest, Erased, Failure, Filter, MessageId};
+use holdfast_state::{
+    Hit, Reply,
+    format::{Erase, command::Verb},
+};
+
+use super::finder::Purpose;
+use crate::Broker;
+
+/// The most messages that one erase takes, and that one entry does.
+const MESSAGES: usize = 1_000_000;
+const STEP_MESSAGES: usize = 1024;
+
+#[derive(Default)]
+struct Found {
+    ids: BTreeSet<(u64, u32)>,
+    destinations: BTreeMap<String, u64>,
+}
+
+impl Broker {
+    pub async fn erase(&self, request: EraseRequest) -> Result<Erased, Failure> {
+        let filter = request.filter.unwrap_or_default();
+        if filter.ids.is_empty() && filter.key.is_none() && filter.selector.trim().is_empty() {
+            return Err(Failure::new(
+                Code::Invalid,
+                "say what to erase: by id, by key or by a selector",
+            ));
+        }
+        self.barrier().await?;
+        let mut found = Found::default();
+        let matches = self.collect(&filter, &mut found, 0, |_| true).await?;
+        let Some(first) = matches.first().map(|id| id.index) else { return Ok(Erased::default()) };
+        let mut last_index = if request.dry_run { 0 } else { self.erase_ids(&matches).await? };
+
+        // Only now, since a running replay could otherwise make a copy that this would not see.
+        let is_copy = |hit: &Hit| {
+            let among = |id: MessageId| {
+                matches
+                    .binary_search_by_key(&(id.index, id.position), |it| (it.index, it.position))
+                    .is_ok()
+            };
+            hit.original().is_some_and(among) && !among(hit.id())
+        };
+        let copies = self.collect(&Filter::default(), &mut found, first, is_copy).await?;
+        let mut erased = Erased {
+            messages: found.ids.len() as u64,
+            destinations: found.destinations,
+            ..Erased::default()
+        };
+        if !request.dry_run {
+            last_index = last_index.max(self.erase_ids(&copies).await?);
+            self.record_event("erased", format!("{} messages were erased", erased.messages));
+            self.await_removal(last_index, &mut erased).await;
+        }
+        Ok(erased)
+    }
+
+    /// Adds the wanted matches from an entry on to what has been found, and returns the new ones.
+    async fn collect(
+        &self,
+        filter: &Filter,
+        found: &mut Found,
+        from: u64,
+        wanted: impl Fn(&Hit) -> bool,
+    ) -> Result<Vec<MessageId>, Failure> {
+        let mut finder = self.finder(filter, Purpose::Erase, false).await?;
+        finder
+            .scan_mut()
+            .into_iter()
+            .for_each(|scan| scan.narrow(MessageId { index: from, position: 0 }, u64::MAX));
+        let mut new = Vec::new();
+        while let Some(matches) = finder.next().await? {
+            for hit in matches.iter().map(|found| &found.hit).filter(|hit| wanted(hit)) {
+                *found.destinations.entry(hit.destination().name.clone()).or_default() += 1;
+                new.extend(found.ids.insert((hit.id().index, hit.id().position)).then(|| hit.id()));
+            }
+            if found.ids.len() > MESSAGES {
+                return Err(Failure::new(
+                    Code::Invalid,
+                    format!("more than {MESSAGES} messages match: narrow the filter by time"),
+                ));
+            }
+        }
+        Ok(new)
+    }
+
+    /// Returns the index of the last entry that it took.
+    async fn erase_ids(&self, ids: &[MessageId]) -> Result<u64, Failure> {
+        let mut last_index = 0;
+        for step in ids.chunks(STEP_MESSAGES) {
+            if let Reply::Index(index) =
+                self.session.call(Verb::Erase(Erase { messages: step.to_vec() })).await?
+            {
+                last_index = index;
+            }
+        }
+        Ok(last_index)
+    }
+
+    /// Reports which nodes have removed the bytes of everything erased up to an entry.
+    async fn await_removal(&self, _index: u64, erased: &mut Erased) {
+        erased.pending_nodes =
+            self.replica.view().members.into_iter().map(|member| member.name).collect();
+    }
+}

@@ -1,0 +1,31 @@
+//! `journal verify`: the state's accounting, and a read of every body that the journal holds.
+
+use holdfast_client::proto::{Failure, JournalProof, MessageId};
+use holdfast_replication::Part;
+
+use crate::{Broker, blocking, reading};
+
+impl Broker {
+    pub async fn verify_journal(&self, name: String) -> Result<JournalProof, Failure> {
+        holdfast_client::names::check_destination(&name)?;
+        self.barrier().await?;
+        let mut proof = self.read(move |machine| machine.prove_journal(&name)).await??;
+        loop {
+            let _turn = self.scans.acquire().await;
+            let page;
+            (page, proof) = blocking(move || Ok((proof.next_page()?, proof))).await?;
+            let Some(slices) = page else { return Ok(proof.finish()) };
+            for slice in slices {
+                let parts = reading::parts(&self.replica, slice.index, &slice.positions).await?;
+                for (_, &position) in parts
+                    .iter()
+                    .zip(&slice.positions)
+                    .filter(|(part, _)| matches!(part, Part::Lost))
+                {
+                    proof
+                        .problem(reading::lost(MessageId { index: slice.index, position }).message);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! Replay jobs. The leader finds the messages and sends the copies; a job's place moves in the
+//! same command that stores them.
+
+use bytes::Bytes;
+use holdfast_client::{
+    limits,
+    proto::{
+        Code, Exception, Failure, Kind, MessageId, Receipts, Replay, Step, TraceEvent,
+        exception::Reason, replay::State,
+    },
+};
+
+use crate::{
+    Machine,
+    format::{EndReplay, ReplayJob, ReplayStep, Send},
+    machine::{Outcome, answer},
+    placing::Copies,
+    run::step,
+    store::Result,
+};
+
+/// The ended jobs that stay in the list.
+const ENDED: usize = 100;
+
+impl ReplayJob {
+    pub fn is_running(&self) -> bool {
+        self.replay.as_ref().is_some_and(|replay| replay.state() == State::Running)
+    }
+}
+
+impl Machine {
+    /// Every job, oldest first.
+    pub fn replays(&self) -> Result<Vec<ReplayJob>> {
+        let (mut jobs, mut from) = (Vec::new(), 0);
+        while let Some(([id], job)) = self.replays.first([from]..=[u64::MAX])? {
+            jobs.push(job.into_owned());
+            from = id + 1;
+        }
+        Ok(jobs)
+    }
+
+    pub fn replay(&self, id: u64) -> Result<Result<ReplayJob, Failure>> {
+        Ok(self.replays.get(&[id])?.map(|job| job.into_owned()).ok_or_else(|| unknown(id)))
+    }
+
+    /// The ids of the jobs that are running.
+    pub fn running_replays(&self) -> &[u64] {
+        &self.cluster.running_replays
+    }
+
+    /// Refuses a target that could never take the copies.
+    pub fn check_replay_target(&self, to: &str, subscription: &str) -> Result<(), Failure> {
+        let target = self.catalog.get(
+            self.catalog
+                .find(to, if subscription.is_empty() { Kind::Unspecified } else { Kind::Topic })?,
+        );
+        if target.is_journal() {
+            return Err(Failure::new(
+                Code::Conflict,
+                format!("{} is a journal, and cannot be sent to", target.title()),
+            ));
+        }
+        if !subscription.is_empty() && !target.subscriptions.contains_key(subscription) {
+            return Err(Failure::new(
+                Code::NotFound,
+                format!("{} has no subscription {subscription:?}", target.title()),
+            ));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn start_replay(&mut self, mut job: ReplayJob) -> Outcome<u64> {
+        if self.cluster.running_replays.len() >= limits::REPLAYS {
+            let cause = format!(
+                "{} replays are running, which is the limit: wait, or cancel one",
+                limits::REPLAYS
+            );
+            return Err(Failure::new(Code::Full, cause).into());
+        }
+        let ended: Vec<_> = self
+            .replays()?
+            .into_iter()
+            .filter(|job| !job.is_running())
+            .filter_map(|job| job.replay)
+            .collect();
+        for oldest in &ended[..ended.len().saturating_sub(ENDED - 1)] {
+            self.replays.remove(&[oldest.id]);
+        }
+        self.cluster.last_replay += 1;
+        let id = self.cluster.last_replay;
+        let replay = job.replay.get_or_insert_default();
+        (replay.id, replay.started_ms) = (id, self.cluster.now_ms);
+        self.cluster.running_replays.push(id);
+        self.replays.insert_new([id], job);
+        Ok(id)
+    }
+
+    pub(crate) fn cancel_replay(&mut self, id: u64) -> Outcome<()> {
+        let job = self.replay(id)??;
+        if !job.is_running() {
+            return Err(
+                Failure::new(Code::Conflict, format!("replay {id} has already ended")).into()
+            );
+        }
+        self.finish_replay(id, job.after, State::Cancelled, String::new())
+    }
+
+    pub(crate) fn end_replay(&mut self, end: EndReplay) -> Outcome<()> {
+        self.finish_replay(
+            end.job,
+            end.after,
+            if end.failure.is_empty() { State::Done } else { State::Failed },
+            end.failure,
+        )
+    }
+
+    fn finish_replay(
+        &mut self,
+        id: u64,
+        after: Option<MessageId>,
+        state: State,
+        cause: String,
+    ) -> Outcome<()> {
+        let (replay, _) = self.job_at(id, after)?;
+        (replay.state, replay.cause) = (state.into(), cause);
+        self.cluster.running_replays.retain(|&running| running != id);
+        Ok(())
+    }
+
+    /// A job that is running and exactly at that place.
+    fn job_at(
+        &mut self,
+        id: u64,
+        after: Option<MessageId>,
+    ) -> Outcome<(&mut Replay, &mut Option<MessageId>)> {
+        let job = self.replays.get_mut(&[id])?.ok_or_else(|| unknown(id))?;
+        if !job.is_running() || job.after != after {
+            return Err(Failure::new(Code::Conflict, format!("replay {id} has moved on")).into());
+        }
+        Ok((job.replay.get_or_insert_default(), &mut job.after))
+    }
+
+    /// Fails unless every copy was stored.
+    pub(crate) fn replay_step(
+        &mut self,
+        send: Send,
+        replay: ReplayStep,
+        parts: &dyn Fn(u32) -> Option<Bytes>,
+    ) -> Outcome<Receipts> {
+        let ReplayStep { job, after, originals } = replay;
+        let subscription =
+            self.job_at(job, after)?.0.request.as_ref().map(|request| request.subscription.clone());
+        if self.any_erased(&originals)? {
+            return Err(Failure::new(
+                Code::Conflict,
+                "a message was erased after the replay had read it",
+            )
+            .into());
+        }
+        let (to, subscription) = (send.destination.clone(), subscription.unwrap_or_default());
+        let checked =
+            send.refusal.clone().map_or_else(|| self.check_replay_target(&to, &subscription), Err);
+        let receipts = match checked {
+            Ok(()) => answer(self.accept(
+                send,
+                Copies { originals: &originals, only_for: &subscription },
+                parts,
+            ))?,
+            Err(refusal) => Err(refusal),
+        };
+        let (sent, result) =
+            match receipts.as_ref().map(|receipts| receipts.exceptions.first().cloned()) {
+                Err(_) => (0, receipts),
+                Ok(Some(Exception { first, reason: Some(Reason::Refusal(refusal)), .. })) => {
+                    (first as usize, Err(refusal))
+                }
+                Ok(_) => (originals.len(), receipts),
+            };
+        let (replay, place) = self.job_at(job, after)?;
+        *place = originals[..sent].last().copied().or(after);
+        replay.sent += sent as u64;
+        replay.cause =
+            result.as_ref().err().map(|refusal| refusal.message.clone()).unwrap_or_default();
+        let event = TraceEvent { party: to, subscription, ..step(Step::Replayed) };
+        self.change_messages(&originals[..sent], |run, number| {
+            if run.run().standing(number).entered_history() {
+                run.record(number..number + 1, event.clone());
+            }
+        })?;
+        Ok(result?)
+    }
+}
+
+fn unknown(id: u64) -> Failure {
+    Failure::new(Code::NotFound, format!("there is no replay {id}"))
+}
