@@ -204,7 +204,8 @@ impl Links {
         link.clone()
     }
 
+    /// Forgets the other links, once nothing uses them.
     pub fn retain(&self, keep: impl Fn(u64) -> bool) {
-        self.0.lock().retain(|id, _| keep(*id));
+        self.0.lock().retain(|id, link| keep(*id) || Arc::strong_count(link) > 1);
     }
 }

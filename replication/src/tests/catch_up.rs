@@ -109,21 +109,7 @@ fn a_broken_catch_up_keeps_what_it_has_fetched() {
 fn an_old_leaders_unconfirmed_entries_do_not_survive_its_catch_up() {
     let mut cluster = Cluster::start(3);
     cluster.send(0..8);
-    let leader = cluster.leader();
-    let others: Vec<_> = (0..3).filter(|at| *at != leader).collect();
-    let frozen: Vec<_> = others.iter().map(|at| cluster.nodes[*at].freeze()).collect();
-    others.iter().for_each(|at| cluster.nodes[*at].replica().node.store.journal.close().unwrap());
-    let replica = cluster.nodes[leader].replica();
-    let end = replica.node.store.journal.bounds().last.map(|last| last + 200);
-    (0..200)
-        .for_each(|_| replica.submit((1..9).map(|position| (position, "unconfirmed")).collect()));
-    wait_until("the appends", || replica.node.store.journal.bounds().synced >= end);
-    cluster.nodes[leader].kill();
-    drop(frozen);
-    for at in others {
-        cluster.nodes[at].kill();
-        cluster.nodes[at].start();
-    }
+    let leader = cluster.strand_entries();
     cluster.send(8..200);
     cluster.purge_past();
     cluster.start_all();

@@ -14,14 +14,21 @@ use std::{
 
 use bytes::Bytes;
 use holdfast_journal::Parts;
+use openraft::EntryPayload;
 use prost::Message;
 use tempfile::TempDir;
 use tokio::runtime::{Builder, Runtime};
 
 use super::machine::{BODY_BYTES, Command, Machine, Place};
-use crate::{Config, Replica, StartError, Stop};
+use crate::{
+    Config, Replica, StartError, Stop,
+    raft::{Entry, LogId, Proposal},
+    start,
+};
 
 pub const SEGMENT_BYTES: u64 = 128 << 10;
+/// The message in the last of the entries that [`Cluster::strand_entries`] leaves.
+pub const STRANDED: u64 = 2_000_000;
 const PATIENCE: Duration = Duration::from_secs(60);
 const MESSAGES_PER_ENTRY: usize = 8;
 
@@ -345,6 +352,30 @@ impl Cluster {
             let tables: Vec<_> = self.running().map(|node| node.machine().table()).collect();
             tables.windows(2).all(|pair| pair[0] == pair[1])
         });
+    }
+
+    /// Leaves the leader dead, with entries in its log that no other node has. Returns its number.
+    pub fn strand_entries(&mut self) -> usize {
+        let leader = self.leader();
+        let others: Vec<_> = (0..self.nodes.len()).filter(|at| *at != leader).collect();
+        others.iter().for_each(|at| self.nodes[*at].kill());
+        self.nodes[leader].kill();
+        let (store, _, _lock) =
+            start::open_store(&self.nodes[leader].config, Arc::new(Machine::default())).unwrap();
+        let vote = store.identity.vote();
+        let next = store.journal.bounds().last.unwrap() + 1;
+        for index in next..next + 20 {
+            let message = if index == next + 19 { STRANDED } else { STRANDED + 1 };
+            let parts = (1..9).map(|position| (position, body(message))).collect();
+            let payload = EntryPayload::Normal(Proposal { time_ms: 0, parts });
+            store
+                .write(Entry { log_id: LogId::new(vote.unwrap().leader_id, index), payload })
+                .unwrap();
+        }
+        store.journal.close().unwrap();
+        others.iter().for_each(|at| self.nodes[*at].start());
+        self.leader();
+        leader
     }
 
     /// Sends and drops enough that every running node purges all that came before.

@@ -2,11 +2,17 @@
 
 use std::{fs, sync::Arc};
 
+use openraft::RaftLogReader;
+
 use super::{
-    cluster::{Cluster, TestNode, body, wait_until},
+    cluster::{Cluster, STRANDED, TestNode, body, wait_until},
     machine::{self, Machine},
 };
-use crate::{Part, ReadError, Stop, offline};
+use crate::{
+    Part, ReadError, Stop, offline,
+    repair::entries,
+    store::{identity::Identity, log::Log},
+};
 
 fn purged_cluster() -> Cluster {
     let mut cluster = Cluster::start(3);
@@ -37,6 +43,10 @@ fn read(node: &TestNode, id: u64) -> Result<Part, ReadError> {
     Ok(node.run(node.replica().read(place.index, &[place.position]))?.remove(0))
 }
 
+fn stored_id(node: &TestNode) -> u64 {
+    Identity::peek(&node.config.data_dir).unwrap().here().unwrap().raft_id
+}
+
 fn problems_offline(node: &TestNode) -> Vec<String> {
     offline::verify(&node.config.data_dir, &Machine::default()).unwrap().problems
 }
@@ -44,11 +54,7 @@ fn problems_offline(node: &TestNode) -> Vec<String> {
 /// Damages one stopped node, and says whether it came back under the same Raft id.
 fn keeps_its_id_after(damage: impl Fn(&TestNode)) -> bool {
     let mut cluster = with_unapplied_entries();
-    let id = crate::store::identity::Identity::peek(&cluster.nodes[0].config.data_dir)
-        .unwrap()
-        .here()
-        .unwrap()
-        .raft_id;
+    let id = stored_id(&cluster.nodes[0]);
     damage(&cluster.nodes[0]);
     assert_ne!(problems_offline(&cluster.nodes[0]), [""; 0]);
     cluster.start_all();
@@ -90,6 +96,53 @@ fn a_node_that_has_lost_its_vote_rejoins_under_a_new_id() {
             .iter()
             .for_each(|name| fs::write(node.config.data_dir.join(name), "").unwrap());
     }));
+}
+
+#[test]
+fn a_node_that_has_lost_its_vote_and_its_state_starts_empty() {
+    let mut cluster = purged_cluster();
+    cluster.nodes[0].stop();
+    let node = &cluster.nodes[0];
+    [table(node), node.config.data_dir.join("vote.a"), node.config.data_dir.join("vote.b")]
+        .iter()
+        .for_each(|file| fs::remove_file(file).unwrap());
+    cluster.start_all();
+    assert!(matches!(cluster.nodes[0].stopped(), Stop::Restart(_)));
+    cluster.nodes[0].stop();
+    cluster.start_all();
+    cluster.wait_until_healthy();
+    cluster.wait_to_agree();
+}
+
+#[test]
+fn a_damaged_entry_that_only_one_node_had_costs_it_its_id() {
+    let mut cluster = purged_cluster();
+    let leader = cluster.strand_entries();
+    let id = stored_id(&cluster.nodes[leader]);
+    cluster.nodes[leader].damage(STRANDED);
+    cluster.start_all();
+    cluster.wait_until_healthy();
+    cluster.wait_to_agree();
+    assert_ne!(cluster.nodes[leader].raft_id(), id);
+}
+
+#[test]
+fn an_entry_that_raft_finds_damaged_is_mended_without_stopping_it() {
+    let mut cluster = with_unapplied_entries();
+    cluster.start_all();
+    let _holds: Vec<_> = cluster.running().map(|node| node.machine().hold_flushes()).collect();
+    cluster.wait_to_agree();
+    let node = &cluster.nodes[0];
+    let (index, shared) = (node.place(250).index, node.replica().node.clone());
+    node.damage(250);
+    let (mender, requests) = tokio::sync::mpsc::channel(1);
+    let entries = node.run(async {
+        shared.spawn(entries::serve_raft(shared.clone(), requests));
+        Log::new(shared.store.clone(), mender).try_get_log_entries(index - 1..index + 2).await
+    });
+    assert_eq!(entries.unwrap().len(), 3);
+    assert!(node.find(250).is_some());
+    assert_eq!(shared.store.stopper.reason(), None);
 }
 
 #[test]
