@@ -320,10 +320,13 @@ pub fn can_stop(node: &Node, name: &str) -> Result<String, String> {
     if is_quorum(&node.roster(), |id| others.iter().any(|row| row.id == id)) {
         let sound: Vec<_> = others.iter().map(|row| row.seat.name.as_str()).collect();
         return Ok(format!(
-            "without {name}, {} are a majority, up and caught up",
+            "{name} can stop: the others ({}) are a majority, up and caught up",
             sound.join(", ")
         ));
     }
     let causes = problems.iter().map(|problem| format!("; {}", problem.message));
-    Err(format!("without {name} no majority is up and caught up{}", causes.collect::<String>()))
+    Err(format!(
+        "no majority would be up and caught up without {name}{}",
+        causes.collect::<String>()
+    ))
 }
