@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use holdfast_client::proto::{
-    Attach, Batch, Destination, Failure, Kind, Message, MessageId, Missed, Receipts,
-    SettingsChange, Settle, Start, Subscription, TagRange, start::At,
+    Attach, Batch, Destination, Failure, Filter, Gap, JournalProof, Kind, Message, MessageId,
+    MessageTrace, Missed, Receipts, SettingsChange, Settle, Start, Subscription, TagRange,
+    start::At,
 };
 use holdfast_state::{
-    Content, Effect, Entry, Machine, Reply, entry,
+    Content, Effect, Entry, Hit, Lane, Machine, Reply, entry,
     format::{
         self, Change, Command, Configure, Edit, Numbering, OpenSession, Submission, Target, change,
         command::Verb,
@@ -324,5 +325,65 @@ impl Driver {
             positions.into_iter().map(move |position| MessageId { index, position })
         })
         .collect()
+    }
+}
+
+impl Driver {
+    /// With history on, as it is by default.
+    pub fn with_history() -> Self {
+        let mut driver = Self::new();
+        driver.defaults("history=inherit").unwrap();
+        driver
+    }
+
+    /// Receives and acks all that a queue holds.
+    pub fn drain(&mut self, queue: &str) {
+        let consumer = self.attach(from_queue(queue, 10_000)).unwrap();
+        let delivered = self.take(consumer);
+        self.ack(consumer, delivered.iter().map(|it| it.tag));
+        self.detach(consumer);
+    }
+
+    /// Sends and consumes, and lets a millisecond pass.
+    pub fn pass_through(&mut self, queue: &str, words: &str) -> MessageId {
+        let first = self.send(queue, words).first_id.unwrap();
+        self.drain(queue);
+        self.pass(1);
+        first
+    }
+
+    pub fn scan(&mut self, filter: &Filter, lane: Lane) -> (Vec<Hit>, Vec<Gap>) {
+        let mut scan = self.machine.scan(filter, lane, lane == Lane::Trace).unwrap().unwrap();
+        (std::iter::from_fn(|| scan.next_page().unwrap()).flatten().collect(), scan.gaps)
+    }
+
+    pub fn search(&mut self, filter: &Filter) -> String {
+        let hits = self
+            .scan(filter, Lane::History)
+            .0
+            .into_iter()
+            .filter(|hit| hit.standing().in_history());
+        hits.map(|hit| self.bodies[&(hit.id().index, hit.id().position)].as_str())
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+
+    /// The bodies in the history of the destinations that match.
+    pub fn history(&mut self, pattern: &str) -> String {
+        self.search(&Filter { destination: pattern.into(), ..Filter::default() })
+    }
+
+    pub fn traces(&mut self, id: MessageId) -> Vec<MessageTrace> {
+        self.scan(&Filter { ids: vec![id], ..Filter::default() }, Lane::Trace)
+            .0
+            .iter()
+            .filter_map(Hit::trace)
+            .collect()
+    }
+
+    pub fn prove(&mut self, name: &str) -> JournalProof {
+        let mut proof = self.machine.prove_journal(name).unwrap().unwrap();
+        while proof.next_page().unwrap().is_some() {}
+        proof.finish()
     }
 }

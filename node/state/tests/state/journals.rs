@@ -1,5 +1,5 @@
 use holdfast_client::proto::{Code, Kind, Message, start::At};
-use holdfast_state::format::change;
+use holdfast_state::format::{GiveUp, change, command::Verb};
 
 use crate::driver::*;
 
@@ -102,4 +102,30 @@ fn journaling_is_refused_by_every_route_if_an_ordinary_destination_has_the_name(
     }
     assert_eq!(it.machine.list(&Default::default()).destinations.len(), 4);
     assert_eq!((it.setting("q", "journaling"), it.machine.policies()), ("off".into(), vec![]));
+}
+
+#[test]
+fn the_proof_accounts_for_every_message_and_fails_on_a_lost_one() {
+    let mut it = Driver::new();
+    it.send("q", "off");
+    it.policy("#", "journaling=on").unwrap();
+    it.send("q", "read read");
+    it.drain("JOURNAL_q");
+    it.send("q", "purged purged purged");
+    it.change(change::Verb::Purge(target("JOURNAL_q"))).unwrap();
+    it.edit("q", "journaling=off").unwrap();
+    it.send("q", "off");
+    it.defaults("queue-journal-prefix=audit.").unwrap();
+    it.edit("q", "journaling=on").unwrap();
+    let last = it.send("q", "held held held held").first_id.unwrap();
+    for name in ["q", "audit.q"] {
+        let proof = it.prove(name);
+        assert_eq!(
+            [proof.accepted, proof.sent_while_off, proof.consumed, proof.removed, proof.held],
+            [11, 2, 2, 3, 4]
+        );
+        assert_eq!((proof.journals.len(), proof.problems), (2, vec![]));
+    }
+    it.run(Verb::GiveUp(GiveUp { messages: vec![last] })).unwrap();
+    assert!(it.prove("q").problems[0].contains("lost 1"));
 }

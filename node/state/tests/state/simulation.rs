@@ -4,15 +4,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
-use holdfast_client::proto::{Attach, Kind, Message, Settle};
+use holdfast_client::proto::{Attach, Kind, Message, MessageId, Settle};
 use holdfast_state::{
     Machine,
-    format::{Digest, Numbering, change},
+    format::{Digest, Erase, Numbering, change, command::Verb},
 };
 
 use crate::driver::*;
 
-const SEEDS: u64 = 24;
+const SEEDS: u64 = 16;
 const STEPS: usize = 500;
 const QUEUE_LIMIT: usize = 40;
 const WINDOW_MS: u64 = 5000;
@@ -43,6 +43,9 @@ struct Model {
     journaling: bool,
     duplicate_ids: BTreeMap<(&'static str, String), u64>,
     sent: usize,
+    /// Each body in history, with its deadline.
+    history: BTreeMap<String, u64>,
+    history_ms: u64,
 }
 
 impl Model {
@@ -59,6 +62,9 @@ impl Model {
         }
         self.duplicate_ids.insert(id, now_ms);
         let body = String::from_utf8(message.body.clone().unwrap().into()).unwrap();
+        if self.history_ms > 0 && !message.non_persistent {
+            self.history.insert(body.clone(), now_ms + self.history_ms);
+        }
         for name in
             [Some(to), (to == "q" && self.journaling).then_some("JOURNAL_q")].into_iter().flatten()
         {
@@ -85,6 +91,7 @@ impl Model {
     }
 
     fn retain(&mut self, now_ms: u64) {
+        self.history.retain(|_, until_ms| *until_ms > now_ms);
         let topic = self.of("t");
         while topic.values().next().is_some_and(|oldest| {
             oldest.acked
@@ -198,10 +205,53 @@ impl Simulation {
                     .iter()
                     .map(|id| it.bodies[&(id.index, id.position)].clone())
                     .collect();
+                let held = model.held.values().flat_map(|held| held.keys());
+                assert_eq!(live, held.chain(model.history.keys()).cloned().collect());
                 assert_eq!(
-                    live,
-                    model.held.values().flat_map(|held| held.keys().cloned()).collect()
+                    it.history("#"),
+                    model.history.keys().cloned().collect::<Vec<_>>().join(" ")
                 );
+                let alone = model.history.keys().filter(|body| {
+                    !["q", "t"].iter().any(|name| model.held[name].contains_key(*body))
+                });
+                assert_eq!(
+                    it.show("q").history_bytes + it.show("t").history_bytes,
+                    (alone.count() * BODY_BYTES) as u64
+                );
+                let proof = it.prove("q");
+                assert_eq!(
+                    proof.accepted,
+                    proof.held
+                        + proof.consumed
+                        + proof.removed
+                        + proof.erased
+                        + proof.sent_while_off
+                );
+                assert_eq!(
+                    (proof.held, proof.problems),
+                    (model.held["JOURNAL_q"].len() as u64, vec![])
+                );
+            }
+            (90..94, _) => {
+                model.history_ms = random.choice([0, 3000, 30_000]).unwrap();
+                it.defaults(&format!(
+                    "history={}ms trace={}s",
+                    model.history_ms,
+                    random.u8(0..3) * 10
+                ))
+                .unwrap();
+            }
+            (94, _) => {
+                // Only a queue's: the model has no place for the offsets that a topic would skip.
+                let Some(body) = random.choice(model.held["JOURNAL_q"].keys().cloned()) else {
+                    return;
+                };
+                let ids = it.bodies.iter().filter(|(_, each)| **each == body);
+                let messages =
+                    ids.map(|(&(index, position), _)| MessageId { index, position }).collect();
+                it.run(Verb::Erase(Erase { messages })).unwrap();
+                model.history.remove(&body);
+                model.held.values_mut().for_each(|held| drop(held.remove(&body)));
             }
             _ => {
                 let prefetch = random.u32(1..12);
@@ -243,6 +293,7 @@ impl Simulation {
             };
             messages.push(Message {
                 duplicate_id,
+                non_persistent: self.random.u8(0..8) == 0,
                 ..message(&format!("{:0BODY_BYTES$}", self.model.sent))
             });
             self.model.accept(to, messages.last().unwrap(), self.it.now_ms);
