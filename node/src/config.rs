@@ -21,6 +21,8 @@ pub struct Config {
     pub name: String,
     /// After loading, no longer relative to the file.
     pub data_dir: PathBuf,
+    history_dir: Option<PathBuf>,
+    pub archive_dir: Option<PathBuf>,
     #[serde(default)]
     insecure: bool,
     #[serde(default = "Size::of::<{ 2048 * MIB }>")]
@@ -71,8 +73,7 @@ impl Config {
 
     fn parse(text: &str, folder: &Path) -> Result<Self> {
         let mut config: Self = toml::from_str(text)?;
-        ensure!(!config.data_dir.as_os_str().is_empty(), "data-dir is empty");
-        config.data_dir = folder.join(&config.data_dir);
+        config.place_folders(folder)?;
         for name in config.peers.keys().chain([&config.name]) {
             names::check_name("node name", name, NODE_NAME_BYTES)?;
         }
@@ -84,6 +85,30 @@ impl Config {
         );
         config.check_peers()?;
         Ok(config)
+    }
+
+    /// Each folder has one keeper, which removes from it what it does not know.
+    fn place_folders(&mut self, base: &Path) -> Result<()> {
+        let folders = [
+            ("data-dir", Some(&mut self.data_dir)),
+            ("history-dir", self.history_dir.as_mut()),
+            ("archive-dir", self.archive_dir.as_mut()),
+        ];
+        let mut placed: Vec<(&str, PathBuf)> = Vec::new();
+        for (key, folder) in folders {
+            let Some(folder) = folder else { continue };
+            ensure!(!folder.as_os_str().is_empty(), "{key} is empty");
+            *folder = base.join(&folder);
+            let whole = folder.canonicalize().or_else(|_| std::path::absolute(&folder))?;
+            for (other, taken) in &placed {
+                ensure!(
+                    !whole.starts_with(taken) && !taken.starts_with(&whole),
+                    "{key} and {other} must be separate folders, and neither inside the other"
+                );
+            }
+            placed.push((key, whole));
+        }
+        Ok(())
     }
 
     fn check_peers(&self) -> Result<()> {
@@ -157,6 +182,8 @@ impl Config {
         Ok(holdfast_replication::Config {
             name: self.name.clone(),
             data_dir: self.data_dir.clone(),
+            history_dir: self.history_dir.clone(),
+            archive_dir: self.archive_dir.clone(),
             peer_address,
             api_address: api.map(Address::to_string).unwrap_or_default(),
             founders,
@@ -262,6 +289,8 @@ mod tests {
             ("127.0.0.1:7400", "0.0.0.0:7400", "insecure = true"),
             ("node-2:7401", "127.0.0.1:7401", "the same address"),
             ("name = \"n1\"", "name = \"n 1\"", "illegal node name"),
+            ("\"data\"", "\"data\"\nhistory-dir = \"./data/old\"", "separate folders"),
+            ("\"data\"", "\"data\"\narchive-dir = \"\"", "archive-dir is empty"),
             ("name = \"n1\"", "", "missing field `name`"),
             ("peer = \"127.0.0.1:7401\"", "", "no peer address"),
         ] {

@@ -9,6 +9,10 @@ pub struct Config {
     pub name: String,
     /// Made if it is missing.
     pub data_dir: PathBuf,
+    /// Where segments go that hold only history.
+    pub history_dir: Option<PathBuf>,
+    /// Where the state machine puts what leaves history. Only watched for space, and reported.
+    pub archive_dir: Option<PathBuf>,
     /// Where other nodes reach this one, as `HOST:PORT`. Empty if they cannot.
     pub peer_address: String,
     /// Where clients reach this node. Only passed on, and may be empty.

@@ -30,7 +30,9 @@ pub use cluster::{
 };
 pub use config::Config;
 pub use holdfast_journal::Pin;
-pub use machine::{Committed, Flushed, Live, MachineError, Position, StateMachine, StateView};
+pub use machine::{
+    Committed, Flushed, Live, MachineError, Position, ReadParts, StateMachine, StateView,
+};
 pub use replica::{AskError, Part, ReadError, Replica};
 pub use start::StartError;
 pub use stop::Stop;

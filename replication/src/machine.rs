@@ -1,6 +1,6 @@
 //! What replication needs of the state machine above it.
 
-use std::{ops::Range, path::Path, sync::Arc};
+use std::{collections::BTreeMap, ops::Range, path::Path, sync::Arc};
 
 use bytes::Bytes;
 use holdfast_journal::Parts;
@@ -34,6 +34,9 @@ pub struct Live {
     /// Rising, and never empty.
     pub positions: Vec<u32>,
 }
+
+/// Reads parts of an entry from this node's files, with `None` for each that is not intact there.
+pub type ReadParts<'a> = dyn Fn(u64, &[u32]) -> Vec<Option<Bytes>> + 'a;
 
 /// The result of making the state durable.
 pub struct Flushed {
@@ -91,4 +94,21 @@ pub trait StateMachine: Send + Sync + 'static {
 
     /// Answers what another node's broker asked through `Replica::ask`.
     fn answer(&self, question: Bytes) -> Bytes;
+
+    /// Called just before this node drops every part of these entries that is not in `keep`.
+    /// With `false` nothing is dropped, and it asks again later. It may also ask again after `true`.
+    fn before_dropping(
+        &self,
+        _indexes: Range<u64>,
+        _keep: &BTreeMap<u64, Vec<u32>>,
+        _read: &ReadParts,
+    ) -> bool {
+        true
+    }
+
+    /// Called after the segments in a subfolder of `history-dir` have changed, and for each
+    /// subfolder after a start. With `false` it is called again later.
+    fn segments_changed(&self, _folder: &Path) -> bool {
+        true
+    }
 }

@@ -255,6 +255,8 @@ impl Cluster {
             segment_bytes: SEGMENT_BYTES,
             min_free_disk_bytes: 0,
             shutdown_on_low_disk: false,
+            history_dir: None,
+            archive_dir: None,
         };
         self.nodes.push(TestNode { running: None, config });
         self.nodes.len() - 1

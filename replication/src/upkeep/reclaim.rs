@@ -127,6 +127,7 @@ impl Reclaimer {
         let mut at = 0;
         while let Some(usage) = self.usages.get(at) {
             if usage.may_be_empty && self.live(usage.segment.indexes.clone(), 1)?.is_empty() {
+                self.ask_leave(usage.segment.indexes.clone(), &Keep::new())?;
                 node.store.journal.rewrite(usage.segment.indexes.clone(), &Keep::new(), drop)?;
                 self.usages.remove(at);
             } else {
@@ -210,6 +211,18 @@ impl Reclaimer {
         Ok(keep)
     }
 
+    fn ask_leave(&self, indexes: Range<u64>, keep: &Keep) -> Result<(), Halt> {
+        let store = &self.node.store;
+        let read =
+            |index, positions: &[u32]| match store.journal.read_parts_uncached(index, positions) {
+                Ok(found) => found.into_iter().map(|part| part.here()).collect(),
+                Err(_) => vec![None; positions.len()],
+            };
+        let allowed =
+            store.state.with(|machine| Ok(machine.before_dropping(indexes, keep, &read)))?;
+        allowed.then_some(()).ok_or(Halt::Later)
+    }
+
     fn measure(&mut self, at: usize) -> Result<(), Halt> {
         let segment = self.usages[at].segment.clone();
         let (mut part_bytes, mut framing) = (0, 0);
@@ -251,8 +264,9 @@ impl Reclaimer {
                 thread::sleep(ahead);
             }
         };
-        let rewritten =
-            node.store.journal.rewrite(indexes.clone(), &self.keep(indexes.clone())?, throttle)?;
+        let keep = self.keep(indexes.clone())?;
+        self.ask_leave(indexes.clone(), &keep)?;
+        let rewritten = node.store.journal.rewrite(indexes.clone(), &keep, throttle)?;
         for (index, position) in rewritten.lost {
             node.damage.note(index, &[position]);
         }
