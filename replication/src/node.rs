@@ -114,8 +114,16 @@ impl Node {
 
     /// The newest membership known. The log's own may be long out of date while it catches up.
     pub fn roster(&self) -> Arc<Roster> {
+        self.or_recorded(self.standing().map(|standing| standing.membership_config))
+    }
+
+    /// The newest membership known to be committed.
+    pub fn committed_roster(&self) -> Arc<Roster> {
+        self.or_recorded(self.standing().map(|standing| standing.committed_membership_config))
+    }
+
+    fn or_recorded(&self, in_log: Option<Arc<Roster>>) -> Arc<Roster> {
         let known = self.store.identity.get().roster.clone();
-        let in_log = self.standing().map(|standing| standing.membership_config);
         in_log.filter(|in_log| roster_index(in_log) >= roster_index(&known)).unwrap_or(known)
     }
 

@@ -42,18 +42,13 @@ pub fn fate(config: &Config, identity: &Identity, committed: &Roster) -> Fate {
 
 /// The newest committed membership that this node or any peer has seen.
 fn newest(node: &Node) -> Arc<Roster> {
-    let mut newest = node.store.identity.get().roster.clone();
-    let own = node.standing().map(|standing| standing.committed_membership_config);
-    let reported = node
-        .peers()
-        .into_iter()
-        .filter_map(|link| link.recent()?.roster.clone()?.try_into().ok().map(Arc::new));
-    for roster in own.into_iter().chain(reported) {
-        if roster_index(&roster) > roster_index(&newest) {
-            newest = roster;
-        }
-    }
-    newest
+    let reported = node.peers().into_iter().filter_map(|link| link.recent()?.roster.clone());
+    let reported = reported.filter_map(|roster| roster.try_into().ok().map(Arc::new));
+    let own = node.committed_roster();
+    reported
+        .filter(|roster| roster_index(roster) > roster_index(&own))
+        .max_by_key(|roster| roster_index(roster))
+        .unwrap_or(own)
 }
 
 pub async fn follow(node: Arc<Node>) -> Result<(), StorageError> {

@@ -125,7 +125,7 @@ pub fn report(node: &Node) -> Report {
         serving: node.router.current().leader.is_some(),
         applied: store.state.applied_index(),
         flushed: store.state.flushed_index(),
-        roster: Some((&*store.identity.get().roster).into()),
+        roster: Some((&*node.committed_roster()).into()),
         peer_address: node.config.peer_address.clone(),
         api_address: node.config.api_address.clone(),
         version: env!("CARGO_PKG_VERSION").into(),

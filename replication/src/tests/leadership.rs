@@ -88,12 +88,19 @@ fn a_follower_that_loses_the_leader_alone_does_not_unseat_it() {
     let (leader, follower) = (cluster.leader(), cluster.follower());
     let term = cluster.nodes[leader].replica().view().term;
     let node = cluster.nodes[follower].replica().node.clone();
-    let link = node.link(cluster.nodes[leader].raft_id()).unwrap();
-    let (address, epoch) = (link.address(), node.router.current().epoch);
-    link.redirect(&cluster.free_address());
+    // What it would ask after a reset, with a log that nobody could object to.
+    let vote = Some(wire::Vote { term: term + 1, leader: node.raft_id(), committed: false });
+    let last = Some(wire::LogId { term, leader: u64::MAX, index: 1000 });
+    for link in node.peers() {
+        let candidacy = wire::Candidacy { vote, last, handed_over: false };
+        let ballot = cluster.nodes[follower]
+            .run(async { link.client(Lane::Control)?.pre_vote(candidacy).await });
+        match ballot {
+            Ok(ballot) => assert!(!ballot.into_inner().granted),
+            Err(refusal) => assert_eq!(refusal.message(), "it still hears from a leader"),
+        }
+    }
     node.contact.connection_broke();
-    wait_until("the follower to give the leader up", || node.router.current().epoch > epoch);
-    link.redirect(&address);
     cluster.send_through(follower, 0..8);
     assert_eq!((cluster.leader(), cluster.nodes[follower].replica().view().term), (leader, term));
 }
