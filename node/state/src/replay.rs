@@ -90,6 +90,8 @@ impl Machine {
         let id = self.cluster.last_replay;
         let replay = job.replay.get_or_insert_default();
         (replay.id, replay.started_ms) = (id, self.cluster.now_ms);
+        let filter = replay.request.get_or_insert_default().filter.get_or_insert_default();
+        filter.until_ms.get_or_insert(filter.since_ms.max(self.cluster.now_ms + 1));
         self.cluster.running_replays.push(id);
         self.replays.insert_new([id], job);
         Ok(id)

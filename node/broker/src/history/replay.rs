@@ -45,11 +45,9 @@ impl Broker {
         if !to.is_empty() {
             self.read(move |machine| Ok(machine.check_replay_target(&to, &subscription))).await??;
         }
-        let filter = request.filter.get_or_insert_default();
-        let mut finder = self.finder(filter, Purpose::Replay, false).await?;
+        let mut finder =
+            self.finder(request.filter.get_or_insert_default(), Purpose::Replay, false).await?;
         let total = Some(finder.count().await?);
-        let end_ms = (self.replica.now_ms() + 1).max(filter.since_ms);
-        filter.until_ms.get_or_insert(end_ms);
         let replay = Replay {
             total,
             coverage: Some(finder.coverage.clone()),
