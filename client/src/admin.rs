@@ -2,12 +2,9 @@
 
 use std::sync::Arc;
 
-use futures::{StreamExt, stream};
-use tonic::{Response, Streaming};
-
 use crate::{
     Envelope, Error, Kind, SettingsChange,
-    connection::{Break, Effect, Router, call},
+    connection::{Effect, Pages, Router, call},
     limits,
     proto::{self, admin_client::AdminClient},
 };
@@ -48,11 +45,23 @@ impl SettingsChange {
         self.unset.push(name.into());
         self
     }
+
+    /// Gives the history period to the messages already in history too, which may remove them.
+    /// [`History::preview_edit`](crate::History::preview_edit) says how many.
+    pub fn apply_to_existing(mut self) -> Self {
+        self.apply_to_existing = true;
+        self
+    }
+
+    /// A change of what exists is answered only when all that it removes has gone.
+    fn effect(&self) -> Effect {
+        if self.apply_to_existing { Effect::LongChange } else { Effect::Change }
+    }
 }
 
 macro_rules! admin_call {
-    ($admin:ident.$method:ident, $effect:ident, $question:expr) => {
-        call(&$admin.router, Effect::$effect, $question, |channel, request| async move {
+    ($admin:ident.$method:ident, $effect:expr, $question:expr) => {
+        call(&$admin.router, $effect, $question, |channel, request| async move {
             AdminClient::new(channel)
                 .max_decoding_message_size(limits::FRAME_BYTES)
                 .$method(request)
@@ -70,7 +79,7 @@ impl Admin {
         name: &str,
         settings: SettingsChange,
     ) -> Result<proto::Destination, Error> {
-        admin_call!(self.create_destination, Change, configure(kind, name, settings))
+        admin_call!(self.create_destination, Effect::Change, configure(kind, name, settings))
     }
 
     /// Changes a destination's own settings.
@@ -80,12 +89,12 @@ impl Admin {
         name: &str,
         settings: SettingsChange,
     ) -> Result<proto::Destination, Error> {
-        admin_call!(self.edit_destination, Change, configure(kind, name, settings))
+        admin_call!(self.edit_destination, settings.effect(), configure(kind, name, settings))
     }
 
     /// A destination's counts, settings, partitions and subscriptions.
     pub async fn show(&self, kind: Kind, name: &str) -> Result<proto::Destination, Error> {
-        admin_call!(self.get_destination, Read, named(kind, name))
+        admin_call!(self.get_destination, Effect::Read, named(kind, name))
     }
 
     /// The counts of the destinations that match a pattern, by name. The empty pattern matches all.
@@ -97,7 +106,7 @@ impl Admin {
         };
         let mut destinations = Vec::new();
         loop {
-            let page = admin_call!(self.list_destinations, Read, question.clone())?;
+            let page = admin_call!(self.list_destinations, Effect::Read, question.clone())?;
             destinations.extend(page.destinations);
             if page.next.is_empty() {
                 return Ok(destinations);
@@ -108,35 +117,30 @@ impl Admin {
 
     /// Removes every message, in flight or not, and says how many there were.
     pub async fn purge(&self, kind: Kind, name: &str) -> Result<u64, Error> {
-        Ok(admin_call!(self.purge_destination, Change, named(kind, name))?.messages)
+        Ok(admin_call!(self.purge_destination, Effect::Change, named(kind, name))?.messages)
     }
 
     /// Deletes a destination, and says how many messages went with it. Its journal stays.
     pub async fn delete(&self, kind: Kind, name: &str) -> Result<u64, Error> {
-        Ok(admin_call!(self.delete_destination, Change, named(kind, name))?.messages)
+        Ok(admin_call!(self.delete_destination, Effect::Change, named(kind, name))?.messages)
     }
 
     /// Reads held messages, oldest first, and changes nothing.
     pub async fn peek(&self, request: proto::PeekRequest) -> Result<Peek, Error> {
-        let (first, rest) =
-            call(&self.router, Effect::Read, request, |channel, request| async move {
-                let mut node =
-                    AdminClient::new(channel).max_decoding_message_size(limits::FRAME_BYTES);
-                let mut pages: Streaming<proto::Peeked> = node.peek(request).await?.into_inner();
-                Ok(Response::new((pages.message().await?, pages)))
-            })
-            .await?;
-        Ok(Peek {
-            pages: stream::iter(first.map(Ok)).chain(rest).boxed(),
-            page: Vec::new().into_iter(),
-            kind: Kind::Unspecified,
-        })
+        let pages =
+            Pages::open(&self.router, Effect::Read, request, |channel, request| async move {
+                AdminClient::new(channel)
+                    .max_decoding_message_size(limits::FRAME_BYTES)
+                    .peek(request)
+                    .await
+            });
+        Ok(Peek { pages: pages.await?, page: Vec::new().into_iter(), kind: Kind::Unspecified })
     }
 
     /// Deletes a durable subscription, which then no longer holds back retention.
     pub async fn delete_subscription(&self, topic: &str, name: &str) -> Result<(), Error> {
         let question = proto::SubscriptionName { topic: topic.into(), name: name.into() };
-        admin_call!(self.delete_subscription, Change, question).map(drop)
+        admin_call!(self.delete_subscription, Effect::Change, question).map(drop)
     }
 
     /// Creates a policy, or changes the given settings of it.
@@ -145,26 +149,28 @@ impl Admin {
         pattern: &str,
         settings: SettingsChange,
     ) -> Result<proto::Policy, Error> {
-        let question =
-            proto::SetPolicyRequest { pattern: pattern.into(), settings: Some(settings) };
-        admin_call!(self.set_policy, Change, question)
+        admin_call!(self.set_policy, settings.effect(), policy(pattern, settings))
     }
 
     /// Deletes a policy.
     pub async fn delete_policy(&self, pattern: &str) -> Result<(), Error> {
-        admin_call!(self.delete_policy, Change, proto::PolicyPattern { pattern: pattern.into() })
-            .map(drop)
+        admin_call!(
+            self.delete_policy,
+            Effect::Change,
+            proto::PolicyPattern { pattern: pattern.into() }
+        )
+        .map(drop)
     }
 
     /// Every policy, the most specific first.
     pub async fn policies(&self) -> Result<Vec<proto::Policy>, Error> {
-        Ok(admin_call!(self.list_policies, Read, proto::ListPoliciesRequest {})?.policies)
+        Ok(admin_call!(self.list_policies, Effect::Read, proto::ListPoliciesRequest {})?.policies)
     }
 
     /// The values that hold where no destination or policy sets one.
     pub async fn defaults(&self, of: DefaultsOf) -> Result<Vec<proto::EffectiveSetting>, Error> {
         let question = proto::GetDefaultsRequest { journals: of == DefaultsOf::Journals };
-        Ok(admin_call!(self.get_defaults, Read, question)?.settings)
+        Ok(admin_call!(self.get_defaults, Effect::Read, question)?.settings)
     }
 
     /// Changes defaults, and gives them all as they now are.
@@ -173,19 +179,23 @@ impl Admin {
         of: DefaultsOf,
         settings: SettingsChange,
     ) -> Result<Vec<proto::EffectiveSetting>, Error> {
-        let question = proto::EditDefaultsRequest {
-            journals: of == DefaultsOf::Journals,
-            settings: Some(settings),
-        };
-        Ok(admin_call!(self.edit_defaults, Change, question)?.settings)
+        Ok(admin_call!(self.edit_defaults, settings.effect(), defaults(of, settings))?.settings)
     }
 }
 
-fn named(kind: Kind, name: &str) -> proto::DestinationName {
+pub(crate) fn policy(pattern: &str, settings: SettingsChange) -> proto::SetPolicyRequest {
+    proto::SetPolicyRequest { pattern: pattern.into(), settings: Some(settings) }
+}
+
+pub(crate) fn defaults(of: DefaultsOf, settings: SettingsChange) -> proto::EditDefaultsRequest {
+    proto::EditDefaultsRequest { journals: of == DefaultsOf::Journals, settings: Some(settings) }
+}
+
+pub(crate) fn named(kind: Kind, name: &str) -> proto::DestinationName {
     proto::DestinationName { name: name.into(), kind: kind.into() }
 }
 
-fn configure(
+pub(crate) fn configure(
     kind: Kind,
     name: &str,
     settings: SettingsChange,
@@ -198,8 +208,9 @@ fn configure(
 }
 
 /// The messages that [`Admin::peek`] finds, fetched as they are read.
+#[derive(Debug)]
 pub struct Peek {
-    pages: stream::BoxStream<'static, Result<proto::Peeked, tonic::Status>>,
+    pages: Pages<proto::Peeked>,
     page: std::vec::IntoIter<proto::Envelope>,
     kind: Kind,
 }
@@ -211,21 +222,8 @@ impl Peek {
             if let Some(envelope) = self.page.next() {
                 return Ok(Some(Envelope::new(envelope, self.kind)));
             }
-            let page =
-                self.pages.next().await.transpose().map_err(|status| match status.into() {
-                    Break::Refused(failure) => Error::Refused(failure),
-                    Break::Unavailable(cause) | Break::Unanswered(cause) => {
-                        Error::Unreachable(cause)
-                    }
-                })?;
-            let Some(page) = page else { return Ok(None) };
+            let Some(page) = self.pages.next().await? else { return Ok(None) };
             (self.kind, self.page) = (page.kind(), page.messages.into_iter());
         }
-    }
-}
-
-impl std::fmt::Debug for Peek {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_struct("Peek").finish_non_exhaustive()
     }
 }

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use crate::{
-    Admin, Cluster, ConsumerBuilder, Error, ProducerBuilder,
+    Admin, Cluster, ConsumerBuilder, Error, History, ProducerBuilder,
     connection::{Need, Retry, Router},
 };
 
@@ -23,6 +23,7 @@ pub struct ClientBuilder {
     servers: Vec<String>,
     timeout: Duration,
     discovery: bool,
+    name: Option<String>,
 }
 
 impl Client {
@@ -39,7 +40,12 @@ impl Client {
             let each = list.as_ref().split(',').map(str::trim);
             addresses.extend(each.filter(|address| !address.is_empty()).map(String::from));
         }
-        ClientBuilder { servers: addresses, timeout: Duration::from_secs(30), discovery: true }
+        ClientBuilder {
+            servers: addresses,
+            timeout: Duration::from_secs(30),
+            discovery: true,
+            name: None,
+        }
     }
 
     /// Starts on a producer for a queue or topic.
@@ -55,6 +61,11 @@ impl Client {
     /// Calls about destinations, policies and defaults.
     pub fn admin(&self) -> Admin {
         Admin { router: self.router.clone() }
+    }
+
+    /// Calls about what happened: search, trace, replay, erase and the logs.
+    pub fn history(&self) -> History {
+        History { router: self.router.clone() }
     }
 
     /// Calls about the cluster and its members.
@@ -76,6 +87,13 @@ impl ClientBuilder {
         self
     }
 
+    /// What traces and logs call this client, before its address. The cluster keeps the first 64
+    /// characters, with any that are not ASCII escaped, and does not check them.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
     /// Makes the client, and waits until a node can serve it.
     pub async fn connect(self) -> Result<Client, Error> {
         let client = self.connect_lazily()?;
@@ -85,6 +103,7 @@ impl ClientBuilder {
 
     /// Makes the client without contacting the cluster. Fails only on a malformed address.
     pub fn connect_lazily(self) -> Result<Client, Error> {
-        Ok(Client { router: Arc::new(Router::new(self.servers, self.timeout, self.discovery)?) })
+        let router = Router::new(self.servers, self.timeout, self.discovery, self.name.as_deref())?;
+        Ok(Client { router: Arc::new(router) })
     }
 }

@@ -4,6 +4,7 @@ use std::{
     collections::BTreeMap,
     fmt, fs,
     net::{SocketAddr, ToSocketAddrs},
+    num::NonZeroU16,
     path::{Path, PathBuf},
 };
 
@@ -37,6 +38,8 @@ pub struct Config {
     peers: BTreeMap<String, Address>,
     #[serde(default)]
     journal: Journal,
+    #[serde(default)]
+    pub log: Log,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -63,6 +66,20 @@ impl Default for Journal {
     }
 }
 
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case", default)]
+pub struct Log {
+    /// Where to keep a copy of what goes to stderr. After loading, no longer relative to the file.
+    pub dir: Option<PathBuf>,
+    pub max_days: NonZeroU16,
+}
+
+impl Default for Log {
+    fn default() -> Self {
+        Self { dir: None, max_days: const { NonZeroU16::new(7).unwrap() } }
+    }
+}
+
 impl Config {
     pub fn load(path: &Path) -> Result<Self> {
         let text = fs::read_to_string(path)
@@ -74,6 +91,10 @@ impl Config {
     fn parse(text: &str, folder: &Path) -> Result<Self> {
         let mut config: Self = toml::from_str(text)?;
         config.place_folders(folder)?;
+        if let Some(dir) = &mut config.log.dir {
+            ensure!(!dir.as_os_str().is_empty(), "log.dir is empty");
+            *dir = folder.join(&dir);
+        }
         for name in config.peers.keys().chain([&config.name]) {
             names::check_name("node name", name, NODE_NAME_BYTES)?;
         }
@@ -283,6 +304,7 @@ mod tests {
     fn a_mistake_is_refused_with_its_cause() {
         for (right, wrong, cause) in [
             ("segment-size", "segment-sise", "unknown field `segment-sise`"),
+            ("[journal]", "[log]\nmax-days = 0\n[journal]", "nonzero"),
             ("2 MiB", "4KiB", "from 1MiB"),
             ("2 MiB", "big", "\"big\" is not a size"),
             ("127.0.0.1:7400", "7400", "HOST:PORT"),

@@ -2,7 +2,6 @@
 
 use std::{
     env,
-    io::{self, IsTerminal},
     os::unix::process::CommandExt,
     panic,
     path::Path,
@@ -19,24 +18,16 @@ use tokio::{
     signal::unix::{SignalKind, signal},
     time::timeout,
 };
-use tracing_subscriber::EnvFilter;
 
-use crate::config::{Address, Config};
+use crate::{
+    config::{Address, Config},
+    logging::Logging,
+};
 
-/// openraft reports every missed heartbeat; replication logs what an operator needs of that.
-const LOG_FILTER: &str = "info,openraft=off";
 /// Everything confirmed is already on disk, so a stop that hangs, on a stalled disk say, is cut short.
 const SHUTDOWN: Duration = Duration::from_secs(8);
 
 pub fn run(config: &Path) -> ExitCode {
-    let filter =
-        EnvFilter::try_from_env("HOLDFAST_LOG").unwrap_or_else(|_| EnvFilter::new(LOG_FILTER));
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_target(false)
-        .with_ansi(io::stderr().is_terminal())
-        .with_writer(io::stderr)
-        .init();
     // A node that has lost one of its tasks must not stay in the cluster looking well.
     let report = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {
@@ -45,10 +36,11 @@ pub fn run(config: &Path) -> ExitCode {
     }));
 
     let served = Config::load(config).and_then(|config| {
+        let logging = Logging::start(&config.name, &config.log)?;
         let runtime = tokio::runtime::Runtime::new().context("cannot start threads")?;
         let served = runtime.block_on(serve(&config));
         runtime.shutdown_background();
-        served
+        served.inspect_err(|error| logging.note_exit(error))
     });
     served.map(|()| ExitCode::SUCCESS).unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

@@ -3,7 +3,7 @@
 use futures::{StreamExt, TryFutureExt, future::BoxFuture, stream::BoxStream};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
-use tonic::{Response, Status, Streaming, transport::Channel};
+use tonic::{Request, Response, Status, Streaming, transport::Channel};
 
 use super::{Break, Need, Retry};
 use crate::{Error, limits, proto::messaging_client::MessagingClient};
@@ -21,7 +21,7 @@ impl<Q, A: Send + 'static> Link<Q, A> {
     /// Finds a node and starts the call on it. An answer is expected from the start.
     pub async fn open<F>(
         retry: &mut Retry,
-        start: impl FnOnce(MessagingClient<Channel>, UnboundedReceiverStream<Q>) -> F,
+        start: impl FnOnce(MessagingClient<Channel>, Request<UnboundedReceiverStream<Q>>) -> F,
     ) -> Result<Self, Error>
     where
         F: Future<Output = Result<Response<Streaming<A>>, Status>> + Send + 'static,
@@ -30,7 +30,7 @@ impl<Q, A: Send + 'static> Link<Q, A> {
         let channel = route.channel.clone();
         let node = MessagingClient::new(channel).max_decoding_message_size(limits::FRAME_BYTES);
         let (questions, queued) = mpsc::unbounded_channel();
-        let call = start(node, UnboundedReceiverStream::new(queued));
+        let call = start(node, retry.request(UnboundedReceiverStream::new(queued)));
         Ok(Self {
             cluster_id: route.cluster_id.clone(),
             questions: Some(questions),

@@ -3,11 +3,13 @@
 
 mod directory;
 mod link;
+mod pages;
 mod retry;
 mod router;
 mod survey;
 
 pub(crate) use link::Link;
+pub(crate) use pages::Pages;
 pub(crate) use retry::{Break, Effect, Retry, call};
 pub(crate) use router::{Need, Router};
 

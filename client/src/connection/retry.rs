@@ -6,7 +6,11 @@ use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tonic::{Request, Response, Status, transport::Channel};
 
 use super::router::{Need, Route, Router};
-use crate::{Code, Error, Failure, proto::REQUEST_ID_KEY, units::format_duration};
+use crate::{
+    Code, Error, Failure,
+    proto::{CLIENT_KEY, REQUEST_ID_KEY},
+    units::format_duration,
+};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
@@ -90,6 +94,15 @@ impl Retry {
         Err(Error::Unreachable(format!("gave up after {timeout} ({cause})")))
     }
 
+    /// A request in the client's name.
+    pub fn request<Q>(&self, question: Q) -> Request<Q> {
+        let mut request = Request::new(question);
+        if let Some(name) = &self.router.name {
+            request.metadata_mut().insert(CLIENT_KEY, name.clone());
+        }
+        request
+    }
+
     /// Notes how the latest attempt ended. Only a refusal is final.
     pub fn broke(&mut self, reason: Break) -> Result<(), Failure> {
         match reason {
@@ -130,6 +143,8 @@ pub(crate) enum Effect {
     Scan,
     /// Changes something, once however often it is tried.
     Change,
+    /// A change that takes as long as a scan.
+    LongChange,
     /// A change that a cluster may need before it can have a leader.
     Rescue,
 }
@@ -143,7 +158,8 @@ pub(crate) async fn call<Q: Clone, A, F: Future<Output = Result<Response<A>, Sta
 ) -> Result<A, Error> {
     let need =
         if matches!(effect, Effect::View | Effect::Rescue) { Need::Answer } else { Need::Service };
-    let changes = matches!(effect, Effect::Change | Effect::Rescue);
+    let changes = matches!(effect, Effect::Change | Effect::LongChange | Effect::Rescue);
+    let long = matches!(effect, Effect::Scan | Effect::LongChange);
     let request_id = super::unique_id();
     let mut retry = Retry::new(router);
     let mut in_doubt = false;
@@ -152,7 +168,7 @@ pub(crate) async fn call<Q: Clone, A, F: Future<Output = Result<Response<A>, Sta
             Ok(route) => route,
             Err(error) => return Err(if in_doubt { error.in_doubt() } else { error }),
         };
-        let mut request = Request::new(question.clone());
+        let (mut request, started) = (retry.request(question.clone()), Instant::now());
         if changes {
             request.metadata_mut().insert(REQUEST_ID_KEY, request_id.into());
         }
@@ -162,8 +178,12 @@ pub(crate) async fn call<Q: Clone, A, F: Future<Output = Result<Response<A>, Sta
                 Ok(response) => return Ok(response.into_inner()),
                 Err(status) => Break::from(status),
             },
-            reason = retry.watchdog(effect != Effect::Scan) => reason,
+            reason = retry.watchdog(!long) => reason,
         };
+        // Work is not waiting: a call that has outlasted the timeout must still survive its node.
+        if long {
+            retry.deadline += started.elapsed();
+        }
         in_doubt |= changes && matches!(reason, Break::Unanswered(_));
         retry.broke(reason)?;
     }

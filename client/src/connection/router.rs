@@ -13,7 +13,7 @@ use tokio::{
     sync::watch,
     time::{Instant, sleep},
 };
-use tonic::transport::Channel;
+use tonic::{metadata::AsciiMetadataValue, transport::Channel};
 
 use super::{
     directory::Directory,
@@ -38,6 +38,8 @@ pub(crate) enum Need {
 #[derive(Debug)]
 pub(crate) struct Router {
     pub timeout: Duration,
+    /// What the client calls itself.
+    pub(super) name: Option<AsciiMetadataValue>,
     directory: Mutex<Directory>,
     current: Mutex<Option<Arc<Route>>>,
     /// Held during a search, so that all callers share one.
@@ -60,9 +62,15 @@ pub(crate) struct Route {
 }
 
 impl Router {
-    pub fn new(addresses: Vec<String>, timeout: Duration, discovery: bool) -> Result<Self, Error> {
+    pub fn new(
+        addresses: Vec<String>,
+        timeout: Duration,
+        discovery: bool,
+        name: Option<&str>,
+    ) -> Result<Self, Error> {
         Ok(Self {
             timeout,
+            name: name.and_then(|name| name.escape_default().to_string().parse().ok()),
             directory: Mutex::new(Directory::new(addresses, discovery)?),
             current: Mutex::default(),
             searching: tokio::sync::Mutex::default(),

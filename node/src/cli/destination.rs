@@ -9,10 +9,11 @@ use serde_json::{Value, json};
 
 use super::{
     fault::Fault,
-    output::{count, number, table},
+    filter::WHERE_HELP,
+    output::{count, number, table, unless_empty},
     receive::Printer,
     session::Session,
-    setting_flags::{SettingFlags, TOPIC, settings_json, settings_table},
+    setting_flags::{EditFlags, SettingFlags, TOPIC, settings_json, settings_table},
 };
 
 #[derive(clap::Subcommand)]
@@ -29,7 +30,7 @@ pub enum Command<const TARGET: u8> {
         /// Its name
         name: String,
         #[command(flatten)]
-        settings: SettingFlags<TARGET>,
+        settings: EditFlags<TARGET>,
     },
     /// List them, with what they hold
     List {
@@ -54,6 +55,8 @@ pub enum Command<const TARGET: u8> {
         /// Only this partition
         #[arg(long, value_name = "N", hide = TARGET != TOPIC)]
         partition: Option<u32>,
+        #[arg(long = "where", value_name = "SELECTOR", help = WHERE_HELP)]
+        selector: Option<String>,
     },
     /// Remove all its messages
     Purge {
@@ -84,14 +87,17 @@ pub enum TopicCommand {
 impl<const TARGET: u8> Command<TARGET> {
     pub async fn run(self, session: &Session) -> Result<(), Fault> {
         let kind = if TARGET == TOPIC { Kind::Topic } else { Kind::Queue };
-        let admin = session.client()?.admin();
+        let client = session.client()?;
+        let (admin, history) = (client.admin(), client.history());
         match self {
             Self::Create { name, settings } => {
                 let created = admin.create(kind, &name, settings.0).await?;
                 session.result(details_json(&created), changed("Created", &created))
             }
             Self::Edit { name, settings } => {
-                let edited = admin.edit(kind, &name, settings.required()?).await?;
+                let preview = async |change| history.preview_edit(kind, &name, change).await;
+                let edited =
+                    admin.edit(kind, &name, settings.agreed(session, preview).await?).await?;
                 session.result(details_json(&edited), changed("Changed", &edited))
             }
             Self::List { pattern } => {
@@ -103,7 +109,7 @@ impl<const TARGET: u8> Command<TARGET> {
                 let destination = admin.show(kind, &name).await?;
                 session.result(details_json(&destination), details_text(&destination))
             }
-            Self::Peek { name, count, from, partition } => {
+            Self::Peek { name, count, from, partition, selector } => {
                 let mut printer = Printer::new(&name, session.json);
                 let request = PeekRequest {
                     name,
@@ -111,7 +117,7 @@ impl<const TARGET: u8> Command<TARGET> {
                     count,
                     from_offset: from,
                     partition,
-                    ..PeekRequest::default()
+                    selector: selector.unwrap_or_default(),
                 };
                 let mut peek = admin.peek(request).await?;
                 while let Some(envelope) = peek.next().await? {
@@ -181,8 +187,16 @@ fn oldest(destination: &Destination) -> Option<String> {
     (destination.oldest_timestamp_ms > 0).then(|| format_time(destination.oldest_timestamp_ms))
 }
 
-fn unless_empty(text: &str) -> Option<&str> {
-    Some(text).filter(|text| !text.is_empty())
+fn history_text(destination: &Destination) -> String {
+    let size = approximate_size(destination.history_bytes);
+    match destination.history_complete_from_ms {
+        None if destination.history_bytes == 0 => "off".into(),
+        None => format!("off, with {size} left from before"),
+        Some(0) => format!("complete, {size} beyond what is held"),
+        Some(from_ms) => {
+            format!("complete from {}, {size} beyond what is held", format_time(from_ms))
+        }
+    }
 }
 
 fn summary_json(destination: &Destination) -> Value {
@@ -202,6 +216,8 @@ fn summary_json(destination: &Destination) -> Value {
 
 fn details_json(destination: &Destination) -> Value {
     let mut details = summary_json(destination);
+    details["history_complete_from"] = destination.history_complete_from_ms.map(format_time).into();
+    details["history_bytes"] = destination.history_bytes.into();
     details["settings"] = settings_json(&destination.settings);
     if destination.kind() == Kind::Topic {
         let partitions = destination.partitions.iter().enumerate().map(|(number, partition)| {
@@ -257,6 +273,7 @@ fn details_text(destination: &Destination) -> String {
         ("Oldest", oldest(destination)),
         ("Accepted in all", Some(number(destination.accepted))),
         ("Consumers", Some(number(destination.consumers))),
+        ("History", Some(history_text(destination))),
         ("Journal", unless_empty(&destination.journal).map(String::from)),
         ("Journal of", unless_empty(&destination.journal_of).map(String::from)),
     ];

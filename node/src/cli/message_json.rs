@@ -12,7 +12,7 @@ use holdfast_client::{
 use serde_json::{Map, Value, json};
 
 /// What the broker says of a message. A sender cannot set these, so they are skipped on reading.
-const BROKERS_KEYS: [&str; 8] = [
+const BROKERS_KEYS: [&str; 9] = [
     "id",
     "destination",
     "timestamp",
@@ -21,6 +21,7 @@ const BROKERS_KEYS: [&str; 8] = [
     "partition",
     "offset",
     "acceptance_number",
+    "fate",
 ];
 
 #[derive(Debug, thiserror::Error)]
@@ -46,17 +47,20 @@ pub enum Malformed {
 
 pub fn to_json(destination: &str, envelope: &Envelope) -> Value {
     let message = envelope.message();
-    let since_1970 =
-        envelope.timestamp().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     let mut object = json!({
         "id": envelope.id().to_string(),
         "destination": destination,
-        "timestamp": format_time(since_1970.as_millis() as u64),
+        "timestamp": timestamp(envelope),
         "key": null,
     });
     put_bytes(&mut object, "key", message.key());
     object["headers"] =
         message.headers().map(|(name, value)| (name, header_to_json(value))).collect();
+    // An object has room for only the last header of each name.
+    if object["headers"].as_object().is_some_and(|named| named.len() < message.headers().count()) {
+        object["header_list"] =
+            message.headers().map(|(name, value)| json!([name, header_to_json(value)])).collect();
+    }
     put_bytes(&mut object, "body", message.body());
     object["delivery_count"] = envelope.delivery_count().into();
     object["redelivered"] = envelope.is_redelivered().into();
@@ -76,6 +80,12 @@ pub fn to_json(destination: &str, envelope: &Envelope) -> Value {
     object
 }
 
+pub fn timestamp(envelope: &Envelope) -> String {
+    let since_1970 =
+        envelope.timestamp().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    format_time(since_1970.as_millis() as u64)
+}
+
 fn put_bytes(object: &mut Value, name: &str, bytes: Option<&Bytes>) {
     match bytes.map(|bytes| str::from_utf8(bytes).map_err(|_| bytes)).transpose() {
         Ok(text) => object[name] = text.into(),
@@ -83,7 +93,7 @@ fn put_bytes(object: &mut Value, name: &str, bytes: Option<&Bytes>) {
     }
 }
 
-fn header_to_json(value: Option<&HeaderValue>) -> Value {
+pub fn header_to_json(value: Option<&HeaderValue>) -> Value {
     match value {
         None => Value::Null,
         Some(HeaderValue::Text(text)) => json!(text),
@@ -105,6 +115,7 @@ pub fn from_json(line: &[u8]) -> Result<proto::Message, Malformed> {
         key: take_bytes(&mut object, "key")?,
         ..Default::default()
     };
+    let header_list = object.remove("header_list").map(headers_from_list).transpose()?;
     for (key, value) in object {
         match (key.as_str(), value) {
             ("headers", Value::Object(headers)) => {
@@ -124,7 +135,13 @@ pub fn from_json(line: &[u8]) -> Result<proto::Message, Malformed> {
     if message.body.is_none() && !has_body {
         return Err(Malformed::NoBody);
     }
-    Ok(message)
+    Ok(proto::Message { headers: header_list.unwrap_or(message.headers), ..message })
+}
+
+fn headers_from_list(list: Value) -> Result<Vec<Header>, Malformed> {
+    let pairs: Vec<(String, Value)> = serde_json::from_value(list)
+        .map_err(|_| Malformed::Type("header_list".into(), "a list of [name, value] pairs"))?;
+    pairs.into_iter().map(header_from_json).collect()
 }
 
 fn take_bytes(
@@ -148,7 +165,7 @@ fn decode(encoded: &Value) -> Option<Bytes> {
     BASE64_STANDARD.decode(encoded.as_str()?).ok().map(Bytes::from)
 }
 
-fn header_from_json((name, value): (String, Value)) -> Result<Header, Malformed> {
+pub fn header_from_json((name, value): (String, Value)) -> Result<Header, Malformed> {
     let value = match value {
         Value::Null => return Ok(Header { name, value: None }),
         Value::String(text) => Some(text.into()),
@@ -179,6 +196,7 @@ mod tests {
             "7".into(),
             i64::MIN.into(),
             7.0.into(),
+            1.071_566_039_146_582_6e-75.into(),
             f64::INFINITY.into(),
             true.into(),
             binary.into(),

@@ -5,8 +5,12 @@ mod bench;
 mod cluster;
 mod destination;
 mod dev;
+mod erase;
 mod fault;
+mod filter;
+mod history;
 mod interrupt;
+mod journal;
 mod lines;
 mod member;
 mod message_json;
@@ -17,6 +21,7 @@ mod receive;
 mod send;
 mod session;
 mod setting_flags;
+mod storage;
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -65,6 +70,16 @@ enum Command {
     /// Manage the cluster's default settings
     #[command(subcommand)]
     Settings(policy::DefaultsCommand),
+    /// Find, trace and replay past messages, and read the cluster's logs
+    #[command(subcommand)]
+    History(history::Command),
+    /// Prove that a journal has no gaps
+    #[command(subcommand)]
+    Journal(journal::Command),
+    /// Remove messages from destinations, journals, history and every node's disk
+    Erase(erase::Options),
+    /// Show what holds the disk, and when it will be full
+    Storage,
     /// Inspect the cluster and change its members
     #[command(subcommand)]
     Cluster(ClusterCommand),
@@ -102,6 +117,10 @@ pub fn run() -> ExitCode {
         Command::Topic(command) => block_on(command.run(&session)),
         Command::Policy(command) => block_on(command.run(&session)),
         Command::Settings(command) => block_on(command.run(&session)),
+        Command::History(command) => block_on(command.run(&session)),
+        Command::Journal(command) => block_on(command.run(&session)),
+        Command::Erase(options) => block_on(erase::run(&session, options)),
+        Command::Storage => block_on(storage::run(&session)),
         Command::Cluster(ClusterCommand::Online(command)) => block_on(command.run(&session)),
         Command::Cluster(ClusterCommand::Recover { config }) => offline::recover(&session, &config),
         Command::Data(command) => command.run(&session),

@@ -6,6 +6,7 @@ use std::{
 };
 
 use comfy_table::{CellAlignment, presets};
+use holdfast_client::{proto::Amount, units::approximate_size};
 
 use super::fault::Fault;
 
@@ -64,7 +65,7 @@ pub fn table<const N: usize>(
 ) -> String {
     let mut table = comfy_table::Table::new();
     table.load_style(presets::NOTHING).add_rows(rows);
-    if headings.iter().any(|heading| !heading.is_empty()) {
+    if headings.iter().any(|heading| !matches!(*heading, "" | ">")) {
         table.set_header(headings.map(|heading| heading.trim_start_matches('>')));
     }
     for (column, heading) in table.column_iter_mut().zip(headings) {
@@ -88,6 +89,20 @@ pub fn number(value: impl Into<u64>) -> String {
 /// `1 message`, `2,000 messages`
 pub fn count(value: u64, noun: &str) -> String {
     format!("{} {noun}{}", number(value), if value == 1 { "" } else { "s" })
+}
+
+/// `2,000 messages (1.9 MiB)`
+pub fn amount(Amount { messages, bytes }: Amount) -> String {
+    format!("{} ({})", count(messages, "message"), approximate_size(bytes))
+}
+
+/// The word for a variant of one of the API's enums: `CAUSE_NEVER_KEPT` is `never-kept`.
+pub fn word(variant: &str) -> String {
+    variant.split_once('_').map_or(variant, |(_, name)| name).to_lowercase().replace('_', "-")
+}
+
+pub fn unless_empty(text: &str) -> Option<&str> {
+    Some(text).filter(|text| !text.is_empty())
 }
 
 #[cfg(test)]

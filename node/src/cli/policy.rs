@@ -7,7 +7,7 @@ use super::{
     fault::Fault,
     output::table,
     session::Session,
-    setting_flags::{DEFAULTS, POLICY, SettingFlags, settings_json, settings_table},
+    setting_flags::{DEFAULTS, EditFlags, POLICY, settings_json, settings_table},
 };
 
 #[derive(clap::Subcommand)]
@@ -17,7 +17,7 @@ pub enum PolicyCommand {
         /// Words between dots, where * is one word and # is any number: 'orders.#'
         pattern: String,
         #[command(flatten)]
-        settings: SettingFlags<POLICY>,
+        settings: EditFlags<POLICY>,
     },
     /// List the policies, the most specific first
     List,
@@ -30,10 +30,13 @@ pub enum PolicyCommand {
 
 impl PolicyCommand {
     pub async fn run(self, session: &Session) -> Result<(), Fault> {
-        let admin = session.client()?.admin();
+        let client = session.client()?;
+        let (admin, history) = (client.admin(), client.history());
         match self {
             Self::Set { pattern, settings } => {
-                let policy = admin.set_policy(&pattern, settings.required()?).await?;
+                let preview = async |change| history.preview_policy(&pattern, change).await;
+                let policy =
+                    admin.set_policy(&pattern, settings.agreed(session, preview).await?).await?;
                 session.result(policy_json(&policy), policy_table(&[policy]))
             }
             Self::List => {
@@ -70,7 +73,7 @@ pub enum DefaultsCommand {
         #[command(flatten)]
         whose: Whose,
         #[command(flatten)]
-        settings: SettingFlags<DEFAULTS>,
+        settings: EditFlags<DEFAULTS>,
     },
 }
 
@@ -83,13 +86,16 @@ pub struct Whose {
 
 impl DefaultsCommand {
     pub async fn run(self, session: &Session) -> Result<(), Fault> {
-        let admin = session.client()?.admin();
+        let client = session.client()?;
+        let (admin, history) = (client.admin(), client.history());
         let of =
             |whose: Whose| if whose.journals { DefaultsOf::Journals } else { DefaultsOf::Cluster };
         let defaults = match self {
             Self::Show(whose) => admin.defaults(of(whose)).await?,
             Self::Edit { whose, settings } => {
-                admin.edit_defaults(of(whose), settings.required()?).await?
+                let of = of(whose);
+                let preview = async |change| history.preview_defaults(of, change).await;
+                admin.edit_defaults(of, settings.agreed(session, preview).await?).await?
             }
         };
         session.result(json!({ "settings": settings_json(&defaults) }), settings_table(&defaults))

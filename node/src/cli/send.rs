@@ -45,13 +45,16 @@ pub struct Options {
     /// Read each line of stdin as a message object, such as `receive --json` prints
     #[arg(long, group = "input")]
     jsonl: bool,
+    /// Send a message with no body, which deletes its key from a compacted topic
+    #[arg(long, group = "input", requires = "key")]
+    tombstone: bool,
     /// The destination is a topic, to be created if need be
     #[arg(long)]
     topic: bool,
     /// The key, which picks a topic's partition
     #[arg(long)]
     key: Option<String>,
-    /// Add a text header; may be repeated
+    /// Add a text header, or with K:=V a JSON value, such as total:=150; may be repeated
     #[arg(long, value_name = "K=V", value_parser = parse_header)]
     header: Vec<Header>,
     /// Store the message only once within the duplicate window. Line N after the first gets ID:N
@@ -62,13 +65,15 @@ pub struct Options {
     non_persistent: bool,
 }
 
-fn parse_header(text: &str) -> Result<Header, &'static str> {
-    match text.split_once('=') {
-        Some((name, value)) if !name.is_empty() => {
-            Ok(Header { name: name.into(), value: Some(value.into()) })
-        }
-        _ => Err("give a name, \"=\" and a value"),
-    }
+fn parse_header(text: &str) -> Result<Header, String> {
+    let named = text.split_once('=').filter(|(name, _)| !matches!(*name, "" | ":"));
+    let (name, value) = named.ok_or("give a name, \"=\" and a value")?;
+    let Some(name) = name.strip_suffix(':') else {
+        return Ok(Header { name: name.into(), value: Some(value.into()) });
+    };
+    let value = serde_json::from_str(value)
+        .map_err(|_| "after \":=\" give JSON, such as 150 or true; for text, use \"=\"")?;
+    message_json::header_from_json((name.into(), value)).map_err(|cause| cause.to_string())
 }
 
 /// A confirmation to come, and the number of its line if it is from stdin.
@@ -85,10 +90,10 @@ struct Tally {
 }
 
 pub async fn run(session: &Session, options: Options) -> Result<(), Fault> {
-    let body = match (&options.body, &options.file) {
-        (Some(body), _) => Some(body.as_bytes().to_vec()),
-        (None, Some(path)) => Some(read_file(path)?),
-        (None, None) => None,
+    let only = match (&options.body, &options.file) {
+        (Some(body), _) => Some(Message::from(body.as_bytes()).into()),
+        (None, Some(path)) => Some(Message::new(read_file(path)?).into()),
+        (None, None) => options.tombstone.then(proto::Message::default),
     };
     let kind = if options.topic { Kind::Topic } else { Kind::Unspecified };
     let producer = session
@@ -102,7 +107,7 @@ pub async fn run(session: &Session, options: Options) -> Result<(), Fault> {
     let stop = interrupt::watch()?.child_token();
     let (pending, outcomes) = mpsc::channel(IN_FLIGHT);
     let feed = async {
-        let fed = stop.run_until_cancelled(feed(&producer, &options, body, pending)).await;
+        let fed = stop.run_until_cancelled(feed(&producer, &options, only, pending)).await;
         fed.unwrap_or_else(|| Err(Fault::failed("interrupted before the end of the input")))
     };
     // The tally goes first, so that nothing more is queued once a failure is known.
@@ -126,7 +131,7 @@ fn read_file(path: &Path) -> Result<Vec<u8>, Fault> {
 async fn feed(
     producer: &Producer,
     options: &Options,
-    body: Option<Vec<u8>>,
+    only: Option<proto::Message>,
     pending: mpsc::Sender<Pending>,
 ) -> Result<(), Fault> {
     let send = async |line: Option<u64>, message| {
@@ -135,8 +140,8 @@ async fn feed(
         place.send((line, producer.send(options.complete(message, line)).await?));
         Ok::<(), Fault>(())
     };
-    if let Some(body) = body {
-        return send(None, Message::new(body).into()).await;
+    if let Some(message) = only {
+        return send(None, message).await;
     }
     let limit = if options.jsonl { JSON_LINE_BYTES } else { limits::MESSAGE_BYTES };
     let mut lines = Lines::new(tokio::io::stdin(), limit);

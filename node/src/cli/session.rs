@@ -6,6 +6,7 @@ use std::{
 };
 
 use holdfast_client::{Client, Failure, units};
+use rustix::process::getuid;
 use serde_json::Value;
 
 use super::{
@@ -29,7 +30,7 @@ pub struct Session {
     /// Print JSON
     #[arg(long, global = true)]
     pub json: bool,
-    /// Do not ask before destroying anything
+    /// Do not ask before destroying or replaying anything
     #[arg(long, short, global = true)]
     yes: bool,
 }
@@ -45,8 +46,12 @@ pub fn positive_duration(text: &str) -> Result<Duration, Failure> {
 
 impl Session {
     pub fn client(&self) -> Result<Client, Fault> {
+        // A container's user often has no name.
+        let user = whoami::username().unwrap_or_else(|_| getuid().as_raw().to_string());
+        let host = whoami::hostname().unwrap_or_default();
         Client::builder([&self.servers])
             .timeout(self.timeout)
+            .name(format!("{user}@{host}"))
             .connect_lazily()
             .map_err(|error| Fault::new(Exit::Usage, error.to_string()).at("--servers"))
     }

@@ -2,15 +2,16 @@
 
 use clap::{Arg, ArgAction, ArgMatches, Command, builder::PossibleValuesParser, error::ErrorKind};
 use holdfast_client::{
-    Kind, SettingsChange,
-    proto::{EffectiveSetting, effective_setting::Source},
+    Error, Kind, SettingsChange,
+    proto::{Amount, EffectiveSetting, effective_setting::Source},
     settings::{self, Scope, Setting},
 };
 use serde_json::Value;
 
 use super::{
     fault::{Exit, Fault},
-    output::table,
+    output::{amount, note, table},
+    session::Session,
 };
 
 pub const QUEUE: u8 = 0;
@@ -30,13 +31,36 @@ impl<const TARGET: u8> SettingFlags<TARGET> {
             _ => true,
         })
     }
+}
 
-    /// The change, for a command that has no other purpose.
-    pub fn required(self) -> Result<SettingsChange, Fault> {
-        if self.0 == SettingsChange::new() {
+/// The flags of a command whose only purpose is to change settings.
+#[derive(clap::Args)]
+pub struct EditFlags<const TARGET: u8> {
+    /// Give the history period to messages already in history too. Says what that removes, and asks
+    #[arg(long)]
+    apply_to_existing: bool,
+    #[command(flatten)]
+    settings: SettingFlags<TARGET>,
+}
+
+impl<const TARGET: u8> EditFlags<TARGET> {
+    /// The change, once the user has agreed to whatever `preview` says that it removes.
+    pub async fn agreed(
+        self,
+        session: &Session,
+        preview: impl AsyncFnOnce(SettingsChange) -> Result<Amount, Error>,
+    ) -> Result<SettingsChange, Fault> {
+        let change = self.settings.0;
+        if self.apply_to_existing {
+            let removed = amount(preview(change.clone()).await?);
+            note(format!("Applied to existing messages, this removes {removed} from history now."));
+            session.confirm("change how long existing messages stay in history")?;
+            return Ok(change.apply_to_existing());
+        }
+        if change == SettingsChange::new() {
             return Err(Fault::new(Exit::Usage, "no setting was given; --help lists them"));
         }
-        Ok(self.0)
+        Ok(change)
     }
 }
 
@@ -47,12 +71,17 @@ impl<const TARGET: u8> clap::Args for SettingFlags<TARGET> {
                 .long(setting.name)
                 .value_name(setting.placeholder())
                 .help(format!("{} [built in: {}]", setting.help, setting.format(setting.default)))
-                .value_parser(|text: &str| setting.parse(text).map(|value| setting.format(value)))
+                .value_parser(|text: &str| {
+                    match text.trim().eq_ignore_ascii_case(settings::INHERIT) {
+                        true => Ok(settings::INHERIT.into()),
+                        false => setting.parse(text).map(|value| setting.format(value)),
+                    }
+                })
         });
         let unset = Arg::new("unset")
             .long("unset")
             .value_name("NAME")
-            .help("Remove a setting's value, so that it is inherited again")
+            .help("Remove a setting's value, so that it is inherited again. The value `inherit` does the same")
             .action(ArgAction::Append)
             .hide_possible_values(true)
             .value_parser(PossibleValuesParser::new(Self::settings().map(|setting| setting.name)));

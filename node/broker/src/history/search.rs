@@ -33,9 +33,12 @@ impl Broker {
         purpose: Purpose,
     ) -> Result<Search, Failure> {
         self.barrier().await?;
-        let finder = self
+        let mut finder = self
             .finder(&request.filter.unwrap_or_default(), purpose, purpose == Purpose::Search)
             .await?;
+        if let (Some(scan), Some(after)) = (finder.scan_mut(), request.after) {
+            scan.narrow(after, u64::MAX);
+        }
         Ok(Search {
             finder: Some(finder),
             remaining: request.limit.unwrap_or(u64::MAX),
