@@ -31,6 +31,8 @@ pub const PREFIX_BYTES: usize = 64;
 pub const PARTITIONS: u64 = 1024;
 /// The most destinations in a cluster.
 pub const DESTINATIONS: usize = 100_000;
+/// The most deleted destinations whose history and traces are kept, unless for ever.
+pub const DELETED_DESTINATIONS: usize = 10_000;
 /// The most policies in a cluster.
 pub const POLICIES: usize = 1000;
 /// The most subscriptions to one topic, and the most consumers of one queue or subscription.

@@ -119,6 +119,13 @@ impl ConsumerBuilder {
         self
     }
 
+    /// Receives only the messages that match a JMS selector. A queue keeps the others for other
+    /// consumers. A subscription passes them over, and keeps the selector that it was made with.
+    pub fn selector(mut self, selector: impl Into<String>) -> Self {
+        self.attach.selector = selector.into();
+        self
+    }
+
     /// Makes the consumer, and waits until the cluster has registered it.
     pub async fn attach(self) -> Result<Consumer, Error> {
         names::check_destination(&self.attach.destination)?;

@@ -5,11 +5,16 @@ use std::sync::Arc;
 use holdfast_client::proto::{
     Attach, Attached, Deliveries, Failure, Settle, Settled, TagRange, consume_response::Response,
 };
+use holdfast_selector::Selector;
 use holdfast_state::format::{self, Detach, command::Verb};
-use tokio::sync::{Semaphore, oneshot};
+use tokio::{
+    sync::{Semaphore, oneshot},
+    task::JoinHandle,
+};
 
 use crate::{
     Broker,
+    claimer::Claimer,
     inbox::{Inbox, Item},
     reading::{Piece, Reading},
     request::{Request, Waiter},
@@ -20,12 +25,23 @@ const UNANSWERED_SETTLES: usize = 1024;
 
 impl Broker {
     /// Starts or resumes a consumer.
-    pub async fn attach(&self, attach: Attach) -> Result<Consumer, Failure> {
+    pub async fn attach(&self, mut attach: Attach) -> Result<Consumer, Failure> {
+        let selector = Selector::parse(&attach.selector)?;
+        attach.selector = attach.selector.trim().into();
+        let selection =
+            (!attach.selector.is_empty()).then(|| Arc::new((attach.destination.clone(), selector)));
         let attempt = attach.resume.as_ref().map_or(0, |resume| resume.attempt);
         let (caller, consumer) = oneshot::channel();
         let waiter = Waiter::Attach { attempt, caller, make: Maker(self.clone()) };
         self.session.enqueue(Request::new(Verb::Attach(attach), Vec::new(), waiter)).await;
-        consumer.await.unwrap_or_else(|_| Err(self.session.stopping()))
+        let mut consumer = consumer.await.unwrap_or_else(|_| Err(self.session.stopping()))?;
+        if let Some(selection) = selection {
+            let Settler { broker, consumer: id, attempt, inbox, .. } = consumer.settler();
+            consumer.claimer = Some(tokio::spawn(
+                Claimer { broker, consumer: id, attempt, selection, inbox }.run(),
+            ));
+        }
+        Ok(consumer)
     }
 }
 
@@ -37,7 +53,13 @@ impl Maker {
         let turns = Arc::new(Semaphore::new(UNANSWERED_SETTLES));
         let settler =
             Settler { broker: self.0, consumer: attached.consumer_id, attempt, inbox, turns };
-        Consumer { settler, attached: Some(attached), reading: None, detached: false }
+        Consumer {
+            settler,
+            attached: Some(attached),
+            reading: None,
+            claimer: None,
+            detached: false,
+        }
     }
 }
 
@@ -47,6 +69,7 @@ pub struct Consumer {
     attached: Option<Attached>,
     /// The slice being read, and its first tag.
     reading: Option<(u64, Reading)>,
+    claimer: Option<JoinHandle<()>>,
     detached: bool,
 }
 
@@ -79,7 +102,7 @@ impl Consumer {
                 Some(Item::Deliver { first_tag, slice }) => {
                     self.reading = Some((
                         first_tag,
-                        Reading::start(&self.settler.broker.replica, slice).await?,
+                        Reading::patiently(&self.settler.broker.replica, slice).await?,
                     ));
                 }
                 Some(Item::Missed(missed)) => return Ok(Some(Response::Missed(missed))),
@@ -95,6 +118,7 @@ impl Consumer {
 
 impl Drop for Consumer {
     fn drop(&mut self) {
+        self.claimer.iter().for_each(JoinHandle::abort);
         if !self.detached {
             self.settler.detach();
         }

@@ -22,6 +22,8 @@ pub enum Item {
 pub struct Inbox {
     state: Mutex<State>,
     changed: Notify,
+    /// Wakes the claimer of a consumer with a selector.
+    pub offered: Notify,
 }
 
 #[derive(Default)]

@@ -5,6 +5,7 @@
 //! journal. So a change of leader is only a pause to the clients of a node that survives it.
 
 mod admin;
+mod claimer;
 mod cluster;
 mod consumer;
 mod digests;

@@ -5,6 +5,9 @@ use std::vec;
 use holdfast_client::proto::{Code, Envelope, Failure, MessageId};
 use holdfast_replication::{Part, Replica};
 use holdfast_state::{Slice, entry};
+use tokio::time::{Instant, sleep};
+
+use crate::session::PATIENCE;
 
 /// A piece takes no further message past this size.
 const PIECE_BYTES: usize = 512 << 10;
@@ -25,6 +28,17 @@ impl Reading {
     pub async fn start(replica: &Replica, slice: Slice) -> Result<Self, Failure> {
         let parts = parts(replica, slice.index, &slice.positions).await?;
         Ok(Self { slice, parts: parts.into_iter() })
+    }
+
+    /// For a consumer, which would only attach again at once: gives peers a while to come back.
+    pub async fn patiently(replica: &Replica, slice: Slice) -> Result<Self, Failure> {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            match parts(replica, slice.index, &slice.positions).await {
+                Err(_) if Instant::now() < deadline => sleep(PATIENCE / 10).await,
+                parts => return Ok(Self { slice, parts: parts?.into_iter() }),
+            }
+        }
     }
 
     /// How many of the slice's messages have been passed.

@@ -363,6 +363,12 @@ impl Session {
             Effect::Deliver { session, consumer, first_tag, slice } if own(session) => {
                 self.post(consumer, Item::Deliver { first_tag, slice });
             }
+            Effect::Offered { session, consumer } if own(session) => {
+                self.inboxes
+                    .get(&consumer)
+                    .into_iter()
+                    .for_each(|(_, inbox)| inbox.offered.notify_one());
+            }
             Effect::Missed { session, consumer, missed } if own(session) => {
                 self.post(consumer, Item::Missed(missed))
             }

@@ -37,6 +37,9 @@ pub struct Options {
     /// The most messages to hold unsettled [default: 1000]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(limits::PREFETCH)))]
     prefetch: Option<u32>,
+    /// Only the messages that match this selector; a queue keeps the others
+    #[arg(long = "where", value_name = "SELECTOR")]
+    selector: Option<String>,
     /// What to do with a message once it is printed
     #[arg(long, value_enum, default_value_t = Settle::Ack)]
     settle: Settle,
@@ -98,6 +101,9 @@ async fn attach(session: &Session, options: &Options) -> Result<Consumer, Fault>
     }
     if options.topic {
         builder = builder.kind(Kind::Topic);
+    }
+    if let Some(selector) = &options.selector {
+        builder = builder.selector(selector);
     }
     if let Some(count) = options.count {
         builder = builder.limit(count);

@@ -59,7 +59,7 @@ impl Machine {
             Verb::Delete(target) => return Ok(self.delete(&target)?),
             Verb::StartReplay(job) => return self.start_replay(*job),
             Verb::CancelReplay(job) => self.cancel_replay(job)?,
-            Verb::PurgeHistory(purge) => self.purge_history(&purge),
+            Verb::PurgeHistory(purge) => self.purge_history(&purge)?,
             Verb::Create(new) => {
                 _ = self.create(&new.target.unwrap_or_default(), new.edit.unwrap_or_default())?
             }
@@ -128,6 +128,7 @@ impl Machine {
         let mut destination = self.catalog.get(id).clone();
         destination.deleted = true;
         self.catalog.put(id, destination, self.cluster.configuration());
+        self.limit_deleted();
         Ok(removed)
     }
 

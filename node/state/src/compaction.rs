@@ -10,7 +10,7 @@ use crate::{
     Machine, Reply, Slice,
     format::{Compact, KeyHash, KeyedMessage, Tombstones, timer::Subject},
     retention,
-    runs::Place,
+    runs::{ENTRY_WORK, Place},
     store::Result,
 };
 
@@ -18,8 +18,6 @@ use crate::{
 const STEP_MESSAGES: u64 = 4096;
 const STEP_RUNS: usize = 512;
 const STEP_BYTES: u64 = 32 << 20;
-/// The weight of runs that one step may change.
-const STEP_WEIGHT: usize = 32_768;
 /// The partitions that are worked on at once.
 const PARTITIONS: usize = 8;
 
@@ -66,7 +64,8 @@ impl Machine {
     }
 
     fn survey(&self, place: Place, bound: u64, now_ms: u64) -> Result<Option<Survey>> {
-        let partition = &self.catalog.get(place.destination).partitions[place.partition as usize];
+        let topic = self.catalog.get(place.destination);
+        let partition = &topic.partitions[place.partition as usize];
         let lag_ms = self.catalog.rules(place.destination).compaction_lag_ms;
         let start = partition.compacted.max(partition.first);
         let bound = bound.min(start + STEP_MESSAGES);
@@ -76,15 +75,19 @@ impl Machine {
                 end = bound;
                 break;
             };
-            if located.run.time_ms.saturating_add(lag_ms) > now_ms {
+            // A replay to one subscription goes when compaction passes it, so that must have had it.
+            let target = topic.subscriptions.get(&located.run.only_for);
+            let awaited = target
+                .is_some_and(|it| it.floors()[place.partition as usize] < located.offsets().end);
+            if awaited || located.run.time_ms.saturating_add(lag_ms) > now_ms {
                 break;
             }
-            let consecutive = (first..bound)
-                .zip(located.held_from(first))
-                .take_while(|(offset, (held, _))| offset == held);
-            for (offset, (_, size)) in consecutive {
-                (end, bytes) = (offset + 1, bytes + u64::from(size));
-            }
+            end = located.consecutive(first..bound).end;
+            bytes += located
+                .held_from(first)
+                .take((end - first) as usize)
+                .map(|(_, size)| u64::from(size))
+                .sum::<u64>();
             slices.push(located.slice(first..end, 1));
         }
         let Place { destination, partition: number } = place;
@@ -114,9 +117,9 @@ impl Machine {
             return Ok(Reply::Done);
         }
         let (mut end, mut tombstones) = (end_offset.min(bound), Vec::new());
-        let weight_limit = self.runs.weight() + STEP_WEIGHT;
+        let work_limit = self.runs.work() + ENTRY_WORK;
         for KeyedMessage { offset, key, tombstone } in messages {
-            if offset >= end || self.runs.weight() > weight_limit {
+            if offset >= end || self.runs.work() > work_limit {
                 end = end.min(offset);
                 break;
             }

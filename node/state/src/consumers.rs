@@ -13,14 +13,17 @@ use holdfast_client::{
 use crate::{
     Effect, Machine,
     catalog::QUEUE_SUBSCRIPTION,
-    format::{Consumer, Cursor, Partition, Span, Subscription},
+    format::{Consumer, Cursor, Partition, Span, Subscription, SubscriptionKey, timer::Subject},
     machine::Outcome,
     run::step,
-    runs::Place,
+    runs::{ENTRY_WORK, Place},
+    spans,
     store::Result,
 };
 
 const KEY_BYTES: usize = 32;
+/// How long a shared temporary subscription outlives the session of its last consumer.
+const GRACE_MS: u64 = 60_000;
 
 impl Machine {
     pub(crate) fn attach(&mut self, session: u64, attach: Attach) -> Outcome<Attached> {
@@ -71,9 +74,11 @@ impl Machine {
             },
             remaining: attach.limit,
             client: self.client.clone(),
+            selective: !attach.selector.is_empty(),
             ..consumer
         };
         subscription.consumers.insert(consumer_id, consumer);
+        subscription.grace_timer = 0;
         let missed = subscription
             .cursors
             .iter()
@@ -109,6 +114,7 @@ impl Machine {
         let subscription = Subscription {
             durable,
             shared,
+            selector: attach.selector.clone(),
             cursors: cursors.collect::<Result<_>>()?,
             ..Default::default()
         };
@@ -183,6 +189,13 @@ impl Machine {
                 &format!("is {lifetime} and {access}: ask for the same, or delete it"),
             );
         }
+        if name != QUEUE_SUBSCRIPTION && attach.selector != subscription.selector {
+            let cause = format!(
+                "was made with the selector {:?}: ask for the same, or delete it",
+                subscription.selector
+            );
+            return refuse(Code::Conflict, &cause);
+        }
         match subscription
             .consumers
             .iter()
@@ -229,6 +242,7 @@ impl Machine {
         let client = consumer.client.clone();
         for span in &acked {
             let cursor = &mut subscription.cursors[span.partition as usize];
+            spans::cut(&mut cursor.claimed, span.offsets());
             if span.offsets().end > cursor.missed_end {
                 (cursor.missed_first, cursor.missed_end) = (0, 0);
             }
@@ -283,11 +297,38 @@ impl Machine {
         let unsettled: Vec<Span> = consumer.leases.into_values().collect();
         subscription.give_back(&unsettled, true);
         if !subscription.durable && subscription.consumers.is_empty() {
-            subscriptions.remove(&name);
+            // No one consumer knows a shared subscription's place, so it waits for those whose node failed.
+            if subscription.shared && attempt.is_none() && !consumer.key.is_empty() {
+                let subject =
+                    Subject::Subscription(SubscriptionKey { destination: id, name: name.clone() });
+                let timer = self.set_timer(GRACE_MS, subject);
+                self.catalog
+                    .get_mut(id)
+                    .subscriptions
+                    .entry(name.clone())
+                    .and_modify(|it| it.grace_timer = timer);
+            } else {
+                subscriptions.remove(&name);
+            }
         }
         self.catalog.consumers.remove(&consumer_id);
         self.stirred.insert(id);
-        self.trace(id, &unsettled, consumer_event(Step::Returned, &consumer.client, &name))
+        // A node's consumers may hold any number. The next delivery's count tells the same story.
+        let traced = unsettled.len().min(ENTRY_WORK.saturating_sub(self.runs.work()));
+        self.trace(
+            id,
+            &unsettled[..traced],
+            consumer_event(Step::Returned, &consumer.client, &name),
+        )
+    }
+
+    pub(crate) fn end_grace(&mut self, key: &SubscriptionKey, timer: u64) {
+        if self.catalog.contains(key.destination) {
+            self.catalog
+                .get_mut(key.destination)
+                .subscriptions
+                .retain(|name, it| *name != key.name || it.grace_timer != timer);
+        }
     }
 
     pub(crate) fn remove_subscription(&mut self, id: u64, name: &str, cause: &Failure) {

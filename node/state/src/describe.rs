@@ -9,7 +9,7 @@ use holdfast_client::{
     settings,
 };
 
-use crate::{Lane, Machine, format, retention::Demand, rules::Layers};
+use crate::{Lane, Machine, format, retention::holds_back, rules::Layers};
 
 const PAGE_DESTINATIONS: usize = 1000;
 const ALERTS: usize = 100;
@@ -99,7 +99,6 @@ impl Machine {
 
     fn subscriptions(&self, id: u64) -> Vec<SubscriptionState> {
         let (topic, rules) = (self.catalog.get(id), self.catalog.rules(id));
-        let demand = Demand::on(topic, rules, self.cluster.now_ms).filter(|_| !rules.evict_unread);
         let describe = |(name, subscription): (&String, &format::Subscription)| {
             let in_flight =
                 subscription.consumers.values().map(|consumer| u64::from(consumer.leased)).sum();
@@ -107,7 +106,7 @@ impl Machine {
                 .cursors
                 .iter()
                 .zip(&topic.partitions)
-                .map(|(it, of)| it.waiting(of))
+                .map(|(it, of)| it.waiting(of.next))
                 .sum();
             SubscriptionState {
                 name: name.clone(),
@@ -116,9 +115,7 @@ impl Machine {
                 consumers: subscription.consumers.len() as u32,
                 lag: waiting + in_flight,
                 in_flight,
-                holds_back_retention: demand
-                    .as_ref()
-                    .is_some_and(|demand| demand.is_held_by(topic, subscription)),
+                holds_back_retention: holds_back(topic, rules, subscription, self.cluster.now_ms),
                 offsets: subscription.floors(),
             }
         };
@@ -128,16 +125,13 @@ impl Machine {
     /// What in the state needs an operator's attention at this time.
     pub fn alerts(&self, now_ms: u64) -> Vec<Notice> {
         let mut alerts = Vec::new();
-        for (_, topic, rules) in self.catalog.iter().filter(|(_, _, rules)| !rules.evict_unread) {
-            let Some(demand) = Demand::on(topic, rules, now_ms) else { continue };
-            let holders = topic
-                .subscriptions
-                .iter()
-                .filter(|(_, subscription)| demand.is_held_by(topic, subscription));
+        for (_, topic, rules) in self.catalog.iter() {
+            let holders =
+                topic.subscriptions.iter().filter(|(_, it)| holds_back(topic, rules, it, now_ms));
             alerts.extend(holders.map(|(name, _)| Notice {
                 kind: "retention-held-back".into(),
                 message: format!(
-                    "subscription {name:?} holds back retention on {}: consume it, delete it or set evict-unread",
+                    "subscription {name:?} holds back the cleanup of {}: consume it, delete it or set evict-unread",
                     topic.title()
                 ),
             }));

@@ -1,23 +1,29 @@
 //! Deciding who gets which messages. It runs at the end of every entry, on every replica, so a
 //! delivery is committed with the send or ack that made it possible and costs no round of its own.
 
+use std::ops::Range;
+
 use holdfast_client::proto::{Kind, Missed, Step, TraceEvent};
 
 use crate::{
     Effect, Machine,
     consumers::consumer_event,
-    format::{Consumer, Cursor, Destination, Partition, Span, Subscription},
-    runs::{Place, Runs},
+    format::{Consumer, Cursor, Destination, Span, Subscription},
+    runs::{ENTRY_WORK, Place, Runs},
     spans,
     store::Result,
 };
 
 impl Machine {
     pub(crate) fn dispatch(&mut self) -> Result<()> {
-        for id in std::mem::take(&mut self.stirred) {
-            if !self.catalog.contains(id) {
-                continue;
-            }
+        let mut stirred = std::mem::take(&mut self.stirred);
+        let mut in_turn = std::mem::take(&mut self.cluster.undealt);
+        in_turn.iter().for_each(|id| _ = stirred.remove(id));
+        in_turn.extend(stirred);
+        in_turn.retain(|&id| self.catalog.contains(id));
+        let (work_limit, mut cut_short) = (self.runs.work() + ENTRY_WORK, None);
+        for id in in_turn {
+            let has_time = self.runs.work() < work_limit;
             let destination = self.catalog.get_mut(id);
             let is_topic = destination.kind() == Kind::Topic;
             let mut subscriptions = std::mem::take(&mut destination.subscriptions);
@@ -30,21 +36,29 @@ impl Machine {
                     effects: &mut self.effects,
                 };
                 dealer.overtake(subscription, is_topic);
-                dealer.serve(subscription)?;
+                dealer.serve(subscription, is_topic, work_limit)?;
+                dealer.rouse(subscription);
             }
             destination.subscriptions = subscriptions;
+            if !has_time {
+                self.cluster.undealt.push(id);
+            } else if self.runs.work() >= work_limit {
+                cut_short = Some(id);
+            }
         }
+        // It has had its turn, and goes last.
+        self.cluster.undealt.extend(cut_short);
         Ok(())
     }
 }
 
 /// Serves one subscription.
-struct Dealer<'a> {
-    id: u64,
-    destination: &'a mut Destination,
-    name: &'a str,
-    runs: &'a mut Runs,
-    effects: &'a mut Vec<Effect>,
+pub struct Dealer<'a> {
+    pub id: u64,
+    pub destination: &'a mut Destination,
+    pub name: &'a str,
+    pub runs: &'a mut Runs,
+    pub effects: &'a mut Vec<Effect>,
 }
 
 impl Dealer<'_> {
@@ -64,6 +78,7 @@ impl Dealer<'_> {
                 .filter(|_| cursor.next >= partition.first)
                 .map_or(partition.first, |it| it.offsets().end);
             cursor.next = cursor.next.max(partition.first);
+            spans::cut(&mut cursor.claimed, 0..cursor.next);
             if is_topic {
                 cursor.missed_first = cursor
                     .missed(number)
@@ -81,19 +96,40 @@ impl Dealer<'_> {
         }
     }
 
-    /// Shares what is waiting evenly among the consumers that have room, taking them in turn.
-    fn serve(&mut self, subscription: &mut Subscription) -> Result<()> {
-        let Subscription { consumers, cursors, last_consumer, last_partition, .. } = subscription;
+    /// Tells the nodes of consumers with selectors to look.
+    fn rouse(&mut self, subscription: &Subscription) {
+        let hungry = subscription.consumers.iter().filter(|(_, it)| it.selective && it.room() > 0);
+        self.effects.extend(
+            hungry.map(|(&consumer, it)| Effect::Offered { session: it.session, consumer }),
+        );
+    }
+
+    /// Shares what is waiting evenly among the consumers that have room, taking them in turn. Under
+    /// a topic subscription's selector that is only what has been returned, which has matched.
+    fn serve(
+        &mut self,
+        subscription: &mut Subscription,
+        is_topic: bool,
+        work_limit: usize,
+    ) -> Result<()> {
+        let Subscription { consumers, cursors, last_consumer, last_partition, selector, .. } =
+            subscription;
+        let ends: Vec<u64> = self
+            .destination
+            .partitions
+            .iter()
+            .map(|it| if selector.is_empty() { it.next } else { 0 })
+            .collect();
         loop {
-            let mut hungry: Vec<_> =
-                consumers.iter_mut().filter(|(_, consumer)| consumer.room() > 0).collect();
-            if hungry.is_empty() {
-                return Ok(());
-            }
+            let mut hungry: Vec<_> = consumers
+                .iter_mut()
+                .filter(|(_, it)| it.room() > 0 && (is_topic || !it.selective))
+                .collect();
             let waiting: u64 = cursors
                 .iter()
-                .zip(&self.destination.partitions)
-                .map(|(cursor, it)| cursor.waiting(it))
+                .zip(&ends)
+                .take_while(|_| !hungry.is_empty())
+                .map(|(it, &end)| it.waiting(end))
                 .sum();
             if waiting == 0 {
                 return Ok(());
@@ -104,7 +140,12 @@ impl Dealer<'_> {
             for (&id, consumer) in hungry {
                 let mut wanted = share.min(consumer.room());
                 while wanted > 0 {
-                    let Some(number) = self.next_partition(cursors, *last_partition) else {
+                    let mut in_turn = (1..=cursors.len())
+                        .map(|step| (*last_partition as usize + step) % cursors.len());
+                    let next = in_turn.find(|&number| {
+                        !cursors[number].returned.is_empty() || cursors[number].next < ends[number]
+                    });
+                    let Some(number) = next.filter(|_| self.runs.work() < work_limit) else {
                         return Ok(());
                     };
                     (*last_consumer, *last_partition) = (id, number as u32);
@@ -115,16 +156,8 @@ impl Dealer<'_> {
         }
     }
 
-    fn next_partition(&self, cursors: &[Cursor], last: u32) -> Option<usize> {
-        let mut in_turn = (1..=cursors.len()).map(|step| (last as usize + step) % cursors.len());
-        in_turn.find(|&number| {
-            !cursors[number].returned.is_empty()
-                || cursors[number].next < self.destination.partitions[number].next
-        })
-    }
-
-    /// Delivers up to `wanted` consecutive messages of one run, returned ones first, and says how
-    /// many. Always moves the cursor, if only past offsets that hold nothing.
+    /// Delivers up to `wanted` messages, returned ones first, and says how many. Always moves the
+    /// cursor, if only past offsets that hold nothing.
     fn deliver(
         &mut self,
         id: u64,
@@ -133,60 +166,75 @@ impl Dealer<'_> {
         cursor: &mut Cursor,
         wanted: u64,
     ) -> Result<u64> {
-        let (place, partition) = (Place::new(self.id, number), self.destination.partitions[number]);
-        let returned = cursor.returned.first_key_value().map(|(_, span)| *span);
-        let source = returned.map_or(cursor.next..partition.next, |span| span.offsets());
-        let held = self.runs.first_held(place, source.clone())?;
-
-        let (mut given, mut passed) = (0, source.end);
-        if let Some((_, located)) =
-            held.as_ref().filter(|(_, it)| !["", self.name].contains(&it.run.only_for.as_str()))
-        {
-            passed = located.offsets().end.min(source.end);
-        } else if let Some((first, located)) = held {
-            let mut bytes = 0;
-            for (offset, size) in located.held_from(first) {
-                let full =
-                    given == wanted || consumer.leased_bytes + bytes >= consumer.prefetch_bytes;
-                if full || offset != first + given || offset == source.end {
-                    break;
-                }
-                given += 1;
-                bytes += u64::from(size);
-            }
-            passed = first + given;
-            let deliveries = returned.map_or(0, |span| span.deliveries).saturating_add(1);
-            let slice = located.slice(first..passed, deliveries);
-            self.effects.push(Effect::Deliver {
-                session: consumer.session,
-                consumer: id,
-                first_tag: consumer.next_tag,
-                slice,
-            });
-            let event = TraceEvent {
-                delivery_count: deliveries,
-                ..consumer_event(Step::Delivered, &consumer.client, self.name)
-            };
-            let key = located.key;
-            self.runs.change(key, self.destination, |run| {
-                run.record(run.numbers(&(first..passed)), event)
-            })?;
-            let sample = self.destination.sample.get_or_insert_default();
-            sample.delivered += given;
-            sample.redelivered += if deliveries > 1 { given } else { 0 };
-            consumer.lease(Span {
-                partition: number as u32,
-                offset: first,
-                count: given as u32,
-                deliveries,
-                bytes,
-            });
-        }
-        match returned {
-            Some(_) => drop(spans::cut(&mut cursor.returned, source.start..passed)),
-            None => cursor.next = passed,
+        let given;
+        if let Some(&returned) = cursor.returned.values().next() {
+            let passed;
+            (given, passed) =
+                self.give(id, consumer, number, returned.offsets(), returned.deliveries, wanted)?;
+            spans::cut(&mut cursor.returned, returned.offset..passed);
+        } else {
+            let fresh = cursor.fresh(0..self.destination.partitions[number].next);
+            (given, cursor.next) = self.give(id, consumer, number, fresh, 0, wanted)?;
+            spans::cut(&mut cursor.claimed, 0..cursor.next);
         }
         Ok(given)
+    }
+
+    /// Leases up to `wanted` consecutive messages of one run among the offsets, which have had
+    /// `deliveries` so far. Returns how many, and the offset that it has passed up to.
+    pub fn give(
+        &mut self,
+        id: u64,
+        consumer: &mut Consumer,
+        number: usize,
+        offsets: Range<u64>,
+        deliveries: u32,
+        wanted: u64,
+    ) -> Result<(u64, u64)> {
+        let Some((first, located)) =
+            self.runs.first_held(Place::new(self.id, number), offsets.clone())?
+        else {
+            return Ok((0, offsets.end));
+        };
+        if !["", self.name].contains(&located.run.only_for.as_str()) {
+            let (passed, weight) = (located.offsets().end.min(offsets.end), located.run.weight());
+            self.runs.add_work(weight);
+            return Ok((0, passed));
+        }
+        let (mut given, mut bytes) = (0, 0);
+        for (offset, size) in located.held_from(first) {
+            let full = given == wanted || consumer.leased_bytes + bytes >= consumer.prefetch_bytes;
+            if full || offset != first + given || offset == offsets.end {
+                break;
+            }
+            given += 1;
+            bytes += u64::from(size);
+        }
+        let span = Span {
+            partition: number as u32,
+            offset: first,
+            count: given as u32,
+            deliveries: deliveries.saturating_add(1),
+            bytes,
+        };
+        let (key, slice) = (located.key, located.slice(span.offsets(), span.deliveries));
+        self.effects.push(Effect::Deliver {
+            session: consumer.session,
+            consumer: id,
+            first_tag: consumer.next_tag,
+            slice,
+        });
+        let event = TraceEvent {
+            delivery_count: span.deliveries,
+            ..consumer_event(Step::Delivered, &consumer.client, self.name)
+        };
+        self.runs
+            .change(key, self.destination, |run| run.record(run.numbers(&span.offsets()), event))?;
+        let sample = self.destination.sample.get_or_insert_default();
+        sample.delivered += given;
+        sample.redelivered += if deliveries > 0 { given } else { 0 };
+        consumer.lease(span);
+        Ok((given, first + given))
     }
 }
 
@@ -200,15 +248,15 @@ impl Cursor {
         (missed.first_offset < missed.end_offset).then_some(missed)
     }
 
-    /// The offsets that await delivery. Some may hold nothing.
-    pub(crate) fn waiting(&self, partition: &Partition) -> u64 {
-        partition.next - self.next
+    /// The offsets that are returned, or new and below `end`. Some may hold nothing.
+    pub(crate) fn waiting(&self, end: u64) -> u64 {
+        end.saturating_sub(self.next)
             + self.returned.values().map(|span| u64::from(span.count)).sum::<u64>()
     }
 }
 
 impl Consumer {
-    fn room(&self) -> u64 {
+    pub(crate) fn room(&self) -> u64 {
         if self.leased_bytes >= self.prefetch_bytes {
             return 0;
         }

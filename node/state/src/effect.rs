@@ -16,6 +16,8 @@ pub enum Effect {
     Skipped { session: u64 },
     /// Messages for a consumer, under consecutive tags.
     Deliver { session: u64, consumer: u64, first_tag: u64, slice: Slice },
+    /// A consumer with a selector has room, and there may be something new for it.
+    Offered { session: u64, consumer: u64 },
     /// A consumer's subscription lost messages that it had not acked.
     Missed { session: u64, consumer: u64, missed: Missed },
     /// This attempt of a consumer is over, though it did not detach.
@@ -32,6 +34,8 @@ pub enum Reply {
     Unfinished,
     /// The index of the entry that held the command.
     Index(u64),
+    /// How far a claim was dealt with.
+    Offset(u64),
     Receipts(Receipts),
     Producer(u64),
     Attached(Attached),

@@ -48,14 +48,18 @@ impl Machine {
         Ok(())
     }
 
+    /// Whether any of the messages was erased. One whose run has gone may have been.
     pub(crate) fn any_erased(&self, messages: &[MessageId]) -> Result<bool> {
         for of_entry in messages.chunk_by(|one, other| one.index == other.index) {
-            for Located { run, .. } in self.runs.of_entry(of_entry[0].index)? {
-                let mut numbers =
+            let intact = |Located { run, .. }: &Located| {
+                let numbers =
                     of_entry.iter().filter_map(|it| run.positions.binary_search(&it.position).ok());
-                if numbers.any(|number| run.standing(number).fate() == Fate::Erased) {
-                    return Ok(true);
-                }
+                numbers.filter(|&number| run.standing(number).entered_history()).count()
+            };
+            if self.runs.of_entry(of_entry[0].index)?.iter().map(intact).sum::<usize>()
+                < of_entry.len()
+            {
+                return Ok(true);
             }
         }
         Ok(false)

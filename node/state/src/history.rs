@@ -6,8 +6,8 @@ use std::{
 };
 
 use holdfast_client::{
-    names,
-    proto::{Failure, Notice, gap::Cause},
+    limits, names,
+    proto::{Code, Failure, Notice, gap::Cause},
     settings::{self, UNLIMITED},
     units::format_time,
 };
@@ -185,21 +185,43 @@ impl Machine {
         Ok(before.bytes - stretch.bytes)
     }
 
-    pub(crate) fn purge_history(&mut self, purge: &PurgeHistory) {
-        let selected =
-            self.catalog.iter().filter(|(_, destination, _)| selects(&purge.pattern, destination));
-        for id in selected.map(|(id, ..)| id).collect::<Vec<_>>() {
-            for stretch in
-                self.catalog.get_mut(id).history.iter_mut().filter(|stretch| stretch.keeps_any())
-            {
-                let until_ms = purge.until_ms.unwrap_or(u64::MAX);
-                // An earlier purge that is still being swept goes on.
-                if stretch.overdue(0, UNLIMITED) != Some(Cause::Purged)
-                    || until_ms >= stretch.purged_ms
-                {
-                    (stretch.purged_ms, stretch.purged_run) = (until_ms, stretch.end_run);
-                }
+    pub(crate) fn purge_history(&mut self, purge: &PurgeHistory) -> Result<(), Failure> {
+        let until_ms = purge.until_ms.unwrap_or(u64::MAX);
+        let selected: Vec<_> = self
+            .catalog
+            .iter()
+            .filter(|(_, it, _)| selects(&purge.pattern, it))
+            .map(|(id, ..)| id)
+            .collect();
+        let displaces = |it: &Stretch| {
+            it.overdue(0, UNLIMITED) == Some(Cause::Purged) && until_ms < it.purged_ms
+        };
+        if selected.iter().any(|&id| self.catalog.get(id).history.iter().any(displaces)) {
+            return Err(Failure::new(
+                Code::Conflict,
+                "an earlier purge of this history is still under way: try again",
+            ));
+        }
+        for id in selected {
+            for stretch in self.catalog.get_mut(id).history.iter_mut().filter(|it| it.keeps_any()) {
+                (stretch.purged_ms, stretch.purged_run) = (until_ms, stretch.end_run);
             }
+        }
+        Ok(())
+    }
+
+    /// Keeps the records of deleted destinations within their limit, by ending the history and
+    /// traces of the oldest that keeps nothing for ever.
+    pub(crate) fn limit_deleted(&mut self) {
+        let kept = |it: &Stretch| it.keeps_any() && it.period_ms > 1;
+        let mut lingering = self.catalog.iter().filter(|(_, it, _)| {
+            let stretches = || it.history.iter().chain(&it.trace);
+            it.deleted && stretches().any(kept) && !stretches().any(Stretch::is_forever)
+        });
+        let oldest = lingering.next().map(|(id, ..)| id);
+        if let Some(id) = oldest.filter(|_| lingering.count() >= limits::DELETED_DESTINATIONS) {
+            let Destination { history, trace, .. } = self.catalog.get_mut(id);
+            history.iter_mut().chain(trace).filter(|it| kept(it)).for_each(|it| it.period_ms = 1);
         }
     }
 

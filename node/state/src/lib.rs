@@ -6,6 +6,7 @@
 
 mod catalog;
 mod changes;
+mod claims;
 mod compaction;
 mod configure;
 mod consumers;
@@ -44,6 +45,7 @@ pub mod format {
     include!(concat!(env!("OUT_DIR"), "/holdfast.state.rs"));
 }
 
+pub use claims::{Bookmark, Offer};
 pub use compaction::Survey;
 pub use effect::{Effect, Reply, Slice};
 pub use lanes::Lane;

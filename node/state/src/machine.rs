@@ -152,6 +152,7 @@ impl Machine {
         self.progress.index = Some(entry.index);
         self.progress.mark = entry.mark.to_vec();
         self.cluster.last_id = entry.index << ID_BITS;
+        self.runs.start_entry();
         let mut uncommitted_bytes = self.uncommitted_bytes.unwrap_or(0);
         match entry.content {
             Content::Blank => self.cluster.interrupted = true,
@@ -195,6 +196,7 @@ impl Machine {
         self.client = command.client;
         match command.verb.ok_or_else(|| self.unknown_command())? {
             Verb::Send(send) => return self.send(*send, parts).map(Reply::Receipts),
+            Verb::Claim(claim) => return Ok(self.claim(&claim)?),
             Verb::Compact(compact) => return Ok(self.compact(compact)?),
             Verb::OpenProducer(open) => {
                 return self.open_producer(open.producer).map(Reply::Producer);

@@ -155,7 +155,7 @@ impl Machine {
         if self.any_erased(&originals)? {
             return Err(Failure::new(
                 Code::Conflict,
-                "a message was erased after the replay had read it",
+                "a message left history after the replay had read it",
             )
             .into());
         }
@@ -189,6 +189,17 @@ impl Machine {
                 run.record(number..number + 1, event.clone());
             }
         })?;
+        // Room comes by itself; a target that is gone or a copy that it cannot take does not mend.
+        if let Some(refusal) = result.as_ref().err().filter(|refusal| refusal.code() != Code::Full)
+        {
+            let at = originals.get(sent).map(|id| format!("at message {id}: ")).unwrap_or_default();
+            self.finish_replay(
+                job,
+                originals[..sent].last().copied().or(after),
+                State::Failed,
+                format!("{at}{refusal}"),
+            )?;
+        }
         Ok(result?)
     }
 }

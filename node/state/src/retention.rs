@@ -35,14 +35,6 @@ impl Demand {
             .then_some(demand)
     }
 
-    /// Whether the subscription keeps a message that retention wants.
-    pub fn is_held_by(&self, topic: &Destination, subscription: &Subscription) -> bool {
-        let mut partitions = topic.partitions.iter().zip(subscription.floors());
-        subscription.durable
-            && partitions
-                .any(|(partition, floor)| floor <= partition.first && self.wants_head_of(partition))
-    }
-
     fn wants_head_of(&self, partition: &Partition) -> bool {
         partition.messages > 0 && (self.excess_bytes > 0 || self.has_expired(partition.oldest_ms))
     }
@@ -62,6 +54,25 @@ impl Demand {
             .min_by_key(|(_, (it, _))| (it.oldest_ms, std::cmp::Reverse(it.bytes)))
             .map(|(number, _)| number)
     }
+}
+
+/// Whether a subscription keeps retention from a message or, with nobody reading it, compaction.
+pub fn holds_back(
+    topic: &Destination,
+    rules: &Rules,
+    subscription: &Subscription,
+    now_ms: u64,
+) -> bool {
+    let demand = Demand::on(topic, rules, now_ms);
+    let unread = rules.compact && subscription.consumers.is_empty();
+    let in_the_way = |(partition, floor): (&Partition, u64)| {
+        (floor <= partition.first && demand.as_ref().is_some_and(|it| it.wants_head_of(partition)))
+            || (unread && floor < partition.next)
+    };
+    (demand.is_some() || unread)
+        && subscription.durable
+        && !rules.evict_unread
+        && topic.partitions.iter().zip(subscription.floors()).any(in_the_way)
 }
 
 /// For each partition, the offset at which retention must stop.

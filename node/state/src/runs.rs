@@ -15,6 +15,9 @@ use crate::{
     store::{Key, Result, Table, schema},
 };
 
+/// Past this much work in one entry, what can wait for the next one does.
+pub const ENTRY_WORK: usize = 16_384;
+
 /// One partition of one destination.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Place {
@@ -90,6 +93,15 @@ impl Located<'_> {
         held.map(|number| (self.key.first_offset + number as u64, self.run.sizes[number]))
     }
 
+    /// The start of the offsets, up to the first that is not held.
+    pub fn consecutive(&self, offsets: Range<u64>) -> Range<u64> {
+        let held = offsets
+            .clone()
+            .zip(self.held_from(offsets.start))
+            .take_while(|(offset, (held, _))| offset == held);
+        offsets.start..offsets.start + held.count() as u64
+    }
+
     pub fn slice(&self, offsets: Range<u64>, delivery_count: u32) -> Slice {
         let skipped = offsets.start - self.key.first_offset;
         let within = skipped as usize..(offsets.end - self.key.first_offset) as usize;
@@ -122,6 +134,8 @@ pub struct Runs {
     keys: Table<4, KeyOffset>,
     /// Of the runs changed since the last commit.
     weight: usize,
+    /// That weight when the current entry began.
+    entry_weight: usize,
     /// The time that changes are traced at.
     pub now_ms: u64,
     pub released: Released,
@@ -135,6 +149,7 @@ impl Runs {
             addresses: Table::new(schema::ADDRESSES, database),
             keys: Table::new(schema::KEYS, database),
             weight: 0,
+            entry_weight: 0,
             now_ms: 0,
             released: Released::default(),
         }
@@ -349,7 +364,22 @@ impl Runs {
         Ok(earlier)
     }
 
-    /// Rises with the work done since the last commit, and with the memory that it holds.
+    pub fn start_entry(&mut self) {
+        self.entry_weight = self.weight;
+    }
+
+    /// The weight of what the current entry has changed or passed over. The same on every replica.
+    pub fn work(&self) -> usize {
+        self.weight - self.entry_weight
+    }
+
+    /// Counts a run that was read in vain.
+    pub fn add_work(&mut self, weight: usize) {
+        self.weight += weight;
+    }
+
+    /// Rises with the memory held since the last commit. It differs between replicas, so it may
+    /// decide when to commit and nothing else.
     pub fn weight(&self) -> usize {
         self.weight + self.keys.pending_rows()
     }

@@ -54,6 +54,7 @@ impl Consumer {
 impl Subscription {
     /// Queues spans for redelivery. Unless the consumer may have `seen` them, the delivery does not count.
     pub(crate) fn give_back(&mut self, spans: &[Span], seen: bool) {
+        self.returns += u64::from(!spans.is_empty());
         for span in spans {
             let span = Span { deliveries: span.deliveries - u32::from(!seen), ..*span };
             self.cursors[span.partition as usize].returned.insert(span.offset, span);

@@ -64,6 +64,7 @@ impl Machine {
         destinations.truncate(STEP_DESTINATIONS);
         let minute_over = now_ms / MINUTE_MS > self.cluster.now_ms / MINUTE_MS;
         let any = !destinations.is_empty()
+            || !self.cluster.undealt.is_empty()
             || (minute_over
                 && self.catalog.iter().any(|(_, destination, _)| destination.sample.is_some()))
             || self.is_past_a_shared_limit()
@@ -91,7 +92,8 @@ impl Machine {
             self.keep_shared_limits(sweep.trim_bytes, &mut shared)?;
         }
         let finished = [timers, own, shared].iter().all(Budget::remains)
-            && sweep.destinations.len() < STEP_DESTINATIONS;
+            && sweep.destinations.len() < STEP_DESTINATIONS
+            && self.cluster.undealt.is_empty();
         Ok(if finished { Reply::Done } else { Reply::Unfinished })
     }
 
@@ -145,6 +147,7 @@ impl Machine {
                     from = [key[0], key[1] + 1];
                     continue;
                 }
+                Subject::Subscription(subscription) => self.end_grace(&subscription, key[1]),
                 Subject::Tombstones(tombstones) => {
                     budget.spend(tombstones.offsets.len());
                     self.remove_tombstones(tombstones)?;

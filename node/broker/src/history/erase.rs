@@ -33,30 +33,42 @@ impl Broker {
         self.barrier().await?;
         let mut found = Found::default();
         let matches = self.collect(&filter, &mut found, 0, |_| true).await?;
-        let Some(first) = matches.first().map(|id| id.index) else { return Ok(Erased::default()) };
-        let mut last_index = if request.dry_run { 0 } else { self.erase_ids(&matches).await? };
-
-        // Only now, since a running replay could otherwise make a copy that this would not see.
-        let is_copy = |hit: &Hit| {
-            let among = |id: MessageId| {
-                matches
-                    .binary_search_by_key(&(id.index, id.position), |it| (it.index, it.position))
-                    .is_ok()
+        // An original may have gone, or been erased by an attempt that failed, while its copies live.
+        let originals =
+            matches.iter().chain(&filter.ids).map(|id| (id.index, id.position)).collect();
+        let copies = self.collect_copies(&originals, &mut found).await?;
+        let mut erased = Erased::default();
+        if !request.dry_run && !found.ids.is_empty() {
+            let steps = async {
+                // Copies first, so that a repeat still finds what leads to them. And again last,
+                // since a running replay may have made more until the originals went.
+                let index = self.erase_ids(&[copies, matches].concat()).await?;
+                let late = self.collect_copies(&originals, &mut found).await?;
+                Ok(index.max(self.erase_ids(&late).await?))
             };
-            hit.original().is_some_and(among) && !among(hit.id())
-        };
-        let copies = self.collect(&Filter::default(), &mut found, first, is_copy).await?;
-        let mut erased = Erased {
-            messages: found.ids.len() as u64,
-            destinations: found.destinations,
-            ..Erased::default()
-        };
-        if !request.dry_run {
-            last_index = last_index.max(self.erase_ids(&copies).await?);
-            self.record_event("erased", format!("{} messages were erased", erased.messages));
+            let last_index = steps.await.map_err(|failure: Failure| {
+                Failure::new(
+                    Code::OutcomeUnknown,
+                    format!("the erase may be incomplete, so repeat it: {failure}"),
+                )
+            })?;
+            self.record_event("erased", format!("{} messages were erased", found.ids.len()));
             self.await_removal(last_index, &mut erased).await;
         }
-        Ok(erased)
+        Ok(Erased { messages: found.ids.len() as u64, destinations: found.destinations, ..erased })
+    }
+
+    async fn collect_copies(
+        &self,
+        originals: &BTreeSet<(u64, u32)>,
+        found: &mut Found,
+    ) -> Result<Vec<MessageId>, Failure> {
+        let Some(&(first, _)) = originals.first() else { return Ok(Vec::new()) };
+        let among = |id: MessageId| originals.contains(&(id.index, id.position));
+        self.collect(&Filter::default(), found, first, |hit| {
+            hit.original().is_some_and(among) && !among(hit.id())
+        })
+        .await
     }
 
     /// Adds the wanted matches from an entry on to what has been found, and returns the new ones.

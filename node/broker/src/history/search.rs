@@ -56,6 +56,7 @@ impl Broker {
         self.barrier().await?;
         let amount = self.history_before(destination.clone(), until_ms).await?;
         if !dry_run {
+            self.history_has_ended().await?;
             self.change(
                 change::Verb::PurgeHistory(PurgeHistory { pattern: destination, until_ms }),
                 request_id,

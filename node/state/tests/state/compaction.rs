@@ -88,6 +88,9 @@ fn compaction_waits_for_its_lag_and_for_durable_subscriptions() {
     it.ack(consumer, [2]);
     compact(&mut it, 0);
     assert_eq!((it.held("t"), &it.missed), ("a=3".into(), &vec![]));
+    it.detach(consumer);
+    put(&mut it, "a=4");
+    assert_eq!(it.machine.alerts(it.now_ms)[0].kind, "retention-held-back");
 }
 
 #[test]
@@ -123,4 +126,24 @@ fn compact_and_delete_together_agree_with_a_map_through_purges() {
             _ => {}
         }
     }
+}
+
+#[test]
+fn where_a_step_stops_does_not_depend_on_when_a_replica_committed() {
+    let mut it = Driver::new();
+    it.create(Kind::Topic, "t", "").unwrap();
+    let all = (0..600).map(|key| format!("{key}=v")).collect::<Vec<_>>().join(" ");
+    put(&mut it, &all);
+    put(&mut it, &all);
+    it.edit("t", "cleanup=compact").unwrap();
+    compact(&mut it, 0);
+    let folder = tempfile::tempdir().unwrap();
+    let mut eager = holdfast_state::Machine::open(folder.path(), true).unwrap();
+    for (index, entry) in it.log.iter().enumerate() {
+        apply(&mut eager, index, entry);
+        eager.commit().unwrap();
+    }
+    let [one, other] = [&mut it.machine, &mut eager]
+        .map(|it| it.view().unwrap().digest(|_, _| Vec::new()).unwrap());
+    assert_eq!((one, it.show("t").messages), (other, 600));
 }

@@ -9,6 +9,7 @@ mod logs;
 mod producers;
 mod queues;
 mod replay;
+mod selectors;
 mod simulation;
 mod topics;
 mod traces;

@@ -150,3 +150,16 @@ fn a_message_that_is_given_up_leaves_every_destination_and_blocks_nothing() {
     let consumer = it.attach(from_queue("q", 10)).unwrap();
     assert_eq!((it.got(consumer), it.held("JOURNAL_q")), ("a c".into(), "a c".into()));
 }
+
+#[test]
+fn one_entry_delivers_a_bounded_number_of_runs_and_sweeps_do_the_rest() {
+    let mut it = Driver::new();
+    it.create(Kind::Topic, "t", "partitions=1000 trace=off").unwrap();
+    for _ in 0..17 {
+        it.send("t", &["x"; 1000].join(" "));
+    }
+    let consumer = it.attach(Attach { prefetch: 65_536, ..durable("t", "s") }).unwrap();
+    let at_once = it.take(consumer).len();
+    it.pass(0);
+    assert_eq!((at_once, at_once + it.take(consumer).len()), (16_384, 17_000));
+}

@@ -80,3 +80,22 @@ fn nothing_is_sent_after_a_cancel_or_of_an_erased_message() {
     step(&mut it, "q", None, &ids[..1]).unwrap_err();
     assert_eq!((it.held("q"), job(&it).state()), (String::new(), State::Cancelled));
 }
+
+#[test]
+fn an_erased_message_is_not_sent_even_when_nothing_is_left_to_say_so() {
+    let (mut it, _) = started("");
+    it.defaults("trace=off").unwrap();
+    let id = it.pass_through("q", "secret");
+    it.run(Verb::Erase(Erase { messages: vec![id] })).unwrap();
+    step(&mut it, "q", None, &[id]).unwrap_err();
+    assert_eq!(it.held("q"), "");
+}
+
+#[test]
+fn a_refusal_that_cannot_mend_fails_the_job() {
+    let (mut it, ids) = started("");
+    it.create(Kind::Topic, "keyed", "cleanup=compact").unwrap();
+    step(&mut it, "keyed", None, &ids).unwrap_err();
+    assert_eq!(job(&it).state(), State::Failed);
+    assert!(job(&it).cause.contains("needs a key"));
+}

@@ -1,4 +1,6 @@
-use holdfast_client::proto::{Attach, Code, Kind, Message, Missed, Subscription, start::At};
+use holdfast_client::proto::{
+    Attach, Code, Kind, Message, Missed, Resume, Subscription, start::At,
+};
 
 use crate::driver::*;
 
@@ -146,4 +148,25 @@ fn time_never_goes_backwards() {
     let first = it.send("t", "a").timestamp_ms;
     it.now_ms -= DAY;
     assert_eq!(it.send("t", "b").timestamp_ms, first);
+}
+
+#[test]
+fn a_shared_temporary_subscription_waits_a_while_for_consumers_whose_node_failed() {
+    let mut it = Driver::new();
+    let attach = Attach {
+        subscription: Some(Subscription { name: "s".into(), durable: false, shared: true }),
+        resume: Some(Resume { key: "me".into(), ..Resume::default() }),
+        ..from_topic("t", At::Latest(true))
+    };
+    it.attach(attach.clone()).unwrap();
+    it.send("t", "a");
+    it.open_session();
+    it.pass(MINUTE / 2);
+    let again = it.attach(attach).unwrap();
+    assert_eq!(it.got(again), "a'");
+    it.open_session();
+    it.pass(MINUTE / 2);
+    assert_eq!(it.show("t").subscriptions.len(), 1);
+    it.pass(MINUTE / 2);
+    assert_eq!(it.show("t").subscriptions, []);
 }
