@@ -15,4 +15,5 @@ mod lines;
 mod membership;
 mod partitions;
 mod reclaim;
+mod selectors;
 mod subscriptions;

@@ -251,7 +251,7 @@ impl Simulation {
                     ids.map(|(&(index, position), _)| MessageId { index, position }).collect();
                 it.run(Verb::Erase(Erase { messages })).unwrap();
                 model.history.remove(&body);
-                model.held.values_mut().for_each(|held| drop(held.remove(&body)));
+                model.held.values_mut().for_each(|held| _ = held.remove(&body));
             }
             _ => {
                 let prefetch = random.u32(1..12);
