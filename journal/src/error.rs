@@ -39,6 +39,23 @@ pub enum Error {
     /// Another [`Staging`](crate::Staging) is open.
     #[error("another catch-up is being staged")]
     StagingInUse,
+    /// Segments were moved to a history folder that is missing, unmounted or unreadable.
+    #[error(
+        "segments were moved to the history-dir {}, which is missing or not mounted: put it back. \
+         If it is lost for good, stop the node and remove {}/*.moved; it then fetches them from its peers",
+        history.display(),
+        journal.display()
+    )]
+    HistoryAway { history: PathBuf, journal: PathBuf },
+    /// The history folder was filled by another journal.
+    #[error(
+        "the history-dir {} belongs to another data folder: give each node its own, and empty it when the node is wiped",
+        .0.display()
+    )]
+    ForeignHistory(PathBuf),
+    /// The journal was opened without a history folder, and needs one.
+    #[error("history-dir is not set, but this node keeps segments in {}: set it again", .0.display())]
+    HistoryNotSet(PathBuf),
 }
 
 impl Error {

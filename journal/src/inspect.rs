@@ -7,6 +7,7 @@ use bytes::Bytes;
 use crate::{
     Bounds, Error, Found, Record, Recovery, Register,
     disk::{Access, Folder},
+    history::{Contents, History},
     ledger, preamble, recovery,
     segment::{Kind, Opened, Scanner, Segment},
 };
@@ -37,16 +38,24 @@ pub struct SegmentReport {
     pub header_damaged: bool,
 }
 
-/// Checks every record in a journal folder, going on past damage.
+/// Checks every record in a journal folder and in its history folder, going on past damage.
 pub fn inspect(folder: &Path) -> Result<Inspection, Error> {
-    Inspection::of(Folder::existing(folder))
+    Inspection::of(Folder::existing(folder), Folder::existing)
 }
 
 impl Inspection {
-    pub(crate) fn of(folder: Folder) -> Result<Self, Error> {
+    pub(crate) fn of(
+        folder: Folder,
+        history_at: impl FnOnce(&Path) -> Folder,
+    ) -> Result<Self, Error> {
         let names = folder.list()?;
         let ledger = recovery::ledger(Register::peek_in(&folder, ledger::NAME)?, &names, false);
-        let survey = recovery::survey(&folder, &names, ledger)?;
+        let mut history = Contents::default();
+        if recovery::needs_history(&names, &ledger.change) {
+            let root = history_at(&History::last_path(&folder, &names)?);
+            history = History::new(root, &folder, &names).contents(true)?;
+        }
+        let survey = recovery::survey(&folder, &names, &history.segments, ledger)?;
         let report = |(segment, kind): &(Arc<Segment>, Kind)| {
             report(&folder, segment, *kind, survey.bad_preambles.contains(&segment.id))
         };
@@ -84,7 +93,8 @@ fn report(
     header_damaged: bool,
 ) -> Result<SegmentReport, Error> {
     let (name, indexes, bytes) = (segment.id.name(kind), segment.indexes(), segment.bytes());
-    let file = folder.open(&name, Access::Read)?;
+    let file = segment.folder(folder).open(&name, Access::Read)?;
+    let name = if segment.shelf.is_some() { file.path().display().to_string() } else { name };
     let mut scanner = Scanner::new(&file, segment.id, indexes.end, bytes);
     let (mut records, mut damaged, mut unreadable) = (0, Vec::new(), Vec::new());
     let mut offset = preamble::BYTES as u64;

@@ -44,7 +44,18 @@ struct Threads {
 impl Journal {
     /// Opens or creates the journal in a folder. All that it keeps is durable when this returns.
     pub fn open(folder: &Path, options: Options) -> Result<(Self, Recovery), Error> {
-        let (store, recovery) = Store::open(Folder::make(folder)?, options)?;
+        Self::open_with_history(folder, None, options)
+    }
+
+    /// As [`Self::open`], with a second folder for [`Self::move_to_history`]. Refuses one that is
+    /// another journal's, and refuses to go without one that has this journal's segments.
+    pub fn open_with_history(
+        folder: &Path,
+        history: Option<&Path>,
+        options: Options,
+    ) -> Result<(Self, Recovery), Error> {
+        let history = history.map(Folder::existing);
+        let (store, recovery) = Store::open(Folder::make(folder)?, history, options)?;
         let journal = Self::start(store).map_err(|cause| Error::Disk {
             action: "start a thread for",
             path: folder.to_owned(),
@@ -136,6 +147,12 @@ impl Journal {
         self.store.outline(index)
     }
 
+    /// Visits the index and outline of each record in the segment that covers an index. Returns how
+    /// many of the segment's bytes are too damaged to tell what they hold.
+    pub fn outlines(&self, index: u64, visit: impl FnMut(u64, Outline)) -> Result<u64, Error> {
+        self.store.outlines(index, visit)
+    }
+
     /// Whatever is intact of a record on disk. `None` if not even its label is.
     pub fn salvage(&self, index: u64) -> Result<Option<Salvage>, Error> {
         self.store.salvage(index)
@@ -169,7 +186,17 @@ impl Journal {
         self.store.sealed()
     }
 
-    /// The size of all segments, the active and the spare ones included.
+    /// The sealed segments and then the active one, if there is one.
+    pub fn all_segments(&self) -> Vec<SegmentInfo> {
+        self.store.all_segments()
+    }
+
+    /// How much has been appended since the journal was opened.
+    pub fn appended_bytes(&self) -> u64 {
+        self.store.tail.lock().appended_bytes
+    }
+
+    /// The size of the segments in the journal's own folder, active and spare ones included.
     pub fn disk_bytes(&self) -> u64 {
         self.store.disk_bytes()
     }
@@ -184,6 +211,40 @@ impl Journal {
         throttle: impl FnMut(u64),
     ) -> Result<Rewritten, Error> {
         self.store.rewrite(indexes, keep, throttle)
+    }
+
+    /// As [`Self::rewrite`], but the new segment is made in the history folder, in a subfolder named
+    /// like `2026-12-25`. No failure of that folder stops the journal. A segment there is read,
+    /// rewritten and restored like any other, and the last two bring it back.
+    pub fn move_to_history(
+        &self,
+        day: &str,
+        indexes: Range<u64>,
+        keep: &BTreeMap<u64, Vec<u32>>,
+        throttle: impl FnMut(u64),
+    ) -> Result<Rewritten, Error> {
+        self.store.move_to_history(day, indexes, keep, throttle)
+    }
+
+    /// Whether the history folder is in its place. If not, its records read as missing.
+    pub fn reaches_history(&self) -> bool {
+        self.store.reaches_history()
+    }
+
+    /// Removes the files of replaced segments from the history folder, which nothing else does.
+    /// `changed` is given each subfolder that has changed, and again next time unless it says true.
+    pub fn tidy_history(&self, changed: impl FnMut(&Path) -> bool) -> Result<(), Error> {
+        self.store.tidy_history(changed)
+    }
+
+    /// Whether [`Self::scour`] may have anything to remove.
+    pub fn has_stale_bytes(&self) -> bool {
+        self.store.has_stale_bytes()
+    }
+
+    /// Removes what recycled files still hold of dropped records. It may end the active segment.
+    pub fn scour(&self) -> Result<(), Error> {
+        self.store.scour()
     }
 
     /// Makes rewrites fail with [`Error::Pinned`], apart from one that is already committing.

@@ -8,6 +8,7 @@
 
 mod disk;
 mod error;
+mod history;
 mod inspect;
 mod journal;
 mod ledger;

@@ -17,6 +17,7 @@ use std::{collections::BTreeMap, ops::Range, sync::Arc};
 use crate::{
     Error, Found,
     disk::{Access, File, Folder},
+    history::Shelf,
     ledger::{Change, Extent, Ledger},
     preamble::Preamble,
     segment::{Kind, Layout, Scanner, Segment, SegmentId, Stored},
@@ -75,19 +76,32 @@ pub fn segment_files(names: &[String], change: &Change) -> BTreeMap<SegmentId, K
     let files = names.iter().filter_map(|name| SegmentId::parse(name));
     files
         .filter(|(id, kind)| match kind {
-            Kind::Segment => !change.remove.contains(id),
-            Kind::Draft | Kind::Staged => change.add.contains(id),
+            Kind::Segment | Kind::Moved => !change.remove.contains(id),
+            Kind::Draft | Kind::Staged | Kind::Moving => change.add.contains(id),
             Kind::Index => false,
         })
         .collect()
 }
 
-pub fn survey(folder: &Folder, names: &[String], mut ledger: Ledger) -> Result<Survey, Error> {
+/// Whether any of those segments is in the history folder.
+pub fn needs_history(names: &[String], change: &Change) -> bool {
+    segment_files(names, change).into_values().any(Kind::is_stub)
+}
+
+/// `shelves` tells where the segments in the history folder are.
+pub fn survey(
+    journal: &Folder,
+    names: &[String],
+    shelves: &BTreeMap<SegmentId, Shelf>,
+    mut ledger: Ledger,
+) -> Result<Survey, Error> {
     let pending = std::mem::take(&mut ledger.change);
     let start = ledger.extent.start;
     let mut evidence = Evidence { promised: ledger.extent.synced, ..Evidence::default() };
     let (mut segments, mut bad_preambles) = (Vec::new(), Vec::new());
-    let mut files = segment_files(names, &pending).into_iter().peekable();
+    // A stub without its file stays, so that the file counts again if somebody puts it back.
+    let present = |(id, kind): &(SegmentId, Kind)| !kind.is_stub() || shelves.contains_key(id);
+    let mut files = segment_files(names, &pending).into_iter().filter(present).peekable();
     while let Some((id, kind)) = files.next() {
         // Segments overlap only if a ledger was lost in the middle of a change.
         let limit = files.peek().map_or(u64::MAX, |(next, _)| next.start);
@@ -95,6 +109,9 @@ pub fn survey(folder: &Folder, names: &[String], mut ledger: Ledger) -> Result<S
             ledger.change.remove.push(id);
             continue;
         }
+        let shelf = shelves.get(&id).filter(|_| kind.is_stub()).cloned();
+        let (folder, kind) =
+            shelf.as_ref().map_or((journal, kind), |it| (&it.folder, Kind::Segment));
         let file = folder.open(&id.name(kind), Access::Read)?;
         if !Preamble::SEGMENT.begins(&file)? {
             bad_preambles.push(id);
@@ -105,7 +122,7 @@ pub fn survey(folder: &Folder, names: &[String], mut ledger: Ledger) -> Result<S
             Some(layout) if layout.end <= start.min(limit) => layout,
             _ => evidence.scan(&file, id, start..limit, size)?,
         };
-        segments.push((Arc::new(Segment::new(id, layout)), kind));
+        segments.push((Arc::new(Segment { shelf, ..Segment::new(id, layout) }), kind));
     }
 
     let end = evidence.end();
@@ -114,7 +131,7 @@ pub fn survey(folder: &Folder, names: &[String], mut ledger: Ledger) -> Result<S
         ledger.change.remove.push(segment.id);
     }
     if let Some((last, _)) = segments.last_mut().filter(|(last, _)| last.indexes().end > end) {
-        *last = Arc::new(last.cut(folder, end)?);
+        *last = Arc::new(last.cut(journal, end)?);
         ledger.change.cut = Some((last.id, last.bytes()));
     }
     bad_preambles.retain(|id| !ledger.change.remove.contains(id));

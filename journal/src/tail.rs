@@ -15,6 +15,8 @@ pub struct Tail {
     records: VecDeque<Record>,
     bytes: u64,
     cache_bytes: u64,
+    /// All that has been appended since the start.
+    pub appended_bytes: u64,
     callbacks: Vec<OnSynced>,
     pub wakers: Vec<Waker>,
     waiting_since: Option<Instant>,
@@ -37,6 +39,7 @@ impl Tail {
             records: VecDeque::new(),
             bytes: 0,
             cache_bytes: cache_bytes as u64,
+            appended_bytes: 0,
             callbacks: Vec::new(),
             wakers: Vec::new(),
             waiting_since: None,
@@ -90,6 +93,7 @@ impl Tail {
         for record in records {
             self.end = record.index + 1;
             self.bytes += framed_bytes(&record);
+            self.appended_bytes += framed_bytes(&record);
             self.records.push_back(record);
         }
         self.callbacks.push(on_synced);

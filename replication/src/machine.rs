@@ -66,6 +66,17 @@ pub trait StateView: Send + Sync {
     /// The first `limit` entries in the range that have live parts. A part that is dead at one
     /// position is dead at every later one.
     fn live(&self, indexes: Range<u64>, limit: usize) -> Result<Vec<Live>, MachineError>;
+
+    /// The same for the live parts that are more than history, and so are likely to be read soon.
+    fn held(&self, indexes: Range<u64>, limit: usize) -> Result<Vec<Live>, MachineError> {
+        self.live(indexes, limit)
+    }
+
+    /// The erases after an entry, oldest first: the index of each, and of an entry whose parts it
+    /// killed. Those parts must leave this node's files at once.
+    fn erasures(&self, _after: u64) -> Result<Vec<(u64, u64)>, MachineError> {
+        Ok(Vec::new())
+    }
 }
 
 /// A deterministic state machine that lives in a folder. Every call may block.
@@ -94,6 +105,12 @@ pub trait StateMachine: Send + Sync + 'static {
 
     /// Answers what another node's broker asked through `Replica::ask`.
     fn answer(&self, question: Bytes) -> Bytes;
+
+    /// Rids the state's own files of what was erased up to an entry that it has applied. With
+    /// `false` something still holds on to it, and this is called again later.
+    fn shed(&self, _through: u64) -> Result<bool, MachineError> {
+        Ok(true)
+    }
 
     /// Called just before this node drops every part of these entries that is not in `keep`.
     /// With `false` nothing is dropped, and it asks again later. It may also ask again after `true`.

@@ -20,7 +20,7 @@ use crate::{
     raft::{Raft, Roster, Types, fresh_id, roster_index},
     repair::{damage::Damage, offers::Offers},
     store::Store,
-    upkeep::disk::Disk,
+    upkeep::{disk::Disk, erasure::Erasure, folders::Folders, purge::Demand},
 };
 
 /// Peers start at about the same time, so a shorter wait is not worth a line in the log.
@@ -49,6 +49,9 @@ pub struct Node {
     pub router: Router,
     pub pace: Pace,
     pub disk: Disk,
+    pub folders: Folders,
+    pub erasure: Erasure,
+    pub purge_demand: Demand,
     pub damage: Damage,
     pub offers: Offers,
     /// Held by whoever uses the staging area.
@@ -76,6 +79,9 @@ impl Node {
             router: Router::default(),
             pace: Pace::default(),
             disk,
+            folders: Folders::default(),
+            erasure: Erasure::default(),
+            purge_demand: Demand::default(),
             damage: Damage::default(),
             offers: Offers::default(),
             catching_up: Arc::default(),

@@ -20,7 +20,7 @@ use crate::{
         identity::{Identity, IdentityFile},
         log::Log,
     },
-    upkeep::{disk, disk::Disk, purge, reclaim, scrub},
+    upkeep::{disk, disk::Disk, erasure, folders, purge, reclaim, scrub},
 };
 
 /// Why a node did not start.
@@ -104,6 +104,7 @@ pub async fn start(
     let journal = node.store.journal.clone();
     node.spawn(async move { Err::<(), _>(journal.failed().await) });
     node.spawn(disk::watch(node.clone()));
+    node.spawn(folders::watch(node.clone()));
     node.spawn(probe::run(node.clone()));
     node.spawn(probe::search(node.clone()));
     node.spawn(seat::follow(node.clone()));
@@ -183,6 +184,7 @@ async fn run_raft(node: Arc<Node>) -> Result<(), String> {
     node.spawn(membership::review(node.clone()));
     node.spawn(parts::mend(node.clone()));
     node.spawn(reclaim::run(node.clone()));
+    node.spawn(erasure::run(node.clone()));
     node.spawn(scrub::run(node.clone()));
     node.spawn(scrub::watch_files(node.clone()));
 

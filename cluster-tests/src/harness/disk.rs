@@ -22,7 +22,8 @@ pub struct Disk {
 }
 
 impl Disk {
-    pub(super) fn new(bytes: u64) -> Self {
+    /// Makes and mounts one of this size.
+    pub fn new(bytes: u64) -> Self {
         let scratch = Scratch::default();
         let script = r#"fsfreeze --unfreeze "$1"; umount --lazy "$1""#;
         let unmount = Undo::new(script, &[scratch.path().join("mount").as_os_str()]);

@@ -25,13 +25,19 @@ pub enum Access {
     Create,
 }
 
-/// One flat folder. A change of names is durable only after `sync`.
+/// One folder. A change of names is durable only after `sync`.
 pub trait Disk: Send + Sync {
     fn open(&self, name: &str, access: Access) -> io::Result<Box<dyn Handle>>;
     fn list(&self) -> io::Result<Vec<String>>;
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     fn remove(&self, name: &str) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
+    /// A subfolder, which need not exist.
+    fn child(&self, name: &str) -> Arc<dyn Disk>;
+    /// Makes this folder durably, unless it is there.
+    fn make(&self) -> io::Result<()>;
+    /// Fails unless this folder is empty.
+    fn remove_self(&self) -> io::Result<()>;
     /// An unpredictable number. It comes from here so that a simulation can replay it.
     fn salt(&self) -> u64;
 }
@@ -73,8 +79,25 @@ impl Folder {
 
     /// Like `existing`, but makes the folder durably if it is not there.
     pub fn make(path: &Path) -> Result<Self, Error> {
-        system::make_folder(path).map_err(|cause| failed("create", path, cause))?;
-        Ok(Self::existing(path))
+        Self::existing(path).made()
+    }
+
+    pub fn made(self) -> Result<Self, Error> {
+        self.disk.make().map_err(|cause| failed("create", &self.path, cause))?;
+        Ok(self)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn child(&self, name: &str) -> Self {
+        Self::new(self.disk.child(name), &self.path.join(name))
+    }
+
+    /// An empty folder that stays does no harm, so this cannot fail.
+    pub fn remove_if_empty(&self) {
+        let _ = self.disk.remove_self();
     }
 
     pub fn open(&self, name: &str, access: Access) -> Result<File, Error> {
@@ -95,6 +118,11 @@ impl Folder {
         let mut names = self.disk.list().map_err(|cause| failed("list", &self.path, cause))?;
         names.sort_unstable();
         Ok(names)
+    }
+
+    /// The names of the files in a folder that may not be there.
+    pub fn list_if_there(&self) -> Result<Vec<String>, Error> {
+        Ok(unless_missing(self.list())?.unwrap_or_default())
     }
 
     /// Renames a file, and says whether it was there.

@@ -5,7 +5,8 @@ use std::{
     hash::{BuildHasher, RandomState},
     io::{self, IoSlice},
     os::unix::fs::FileExt,
-    path::{Path, PathBuf},
+    path::PathBuf,
+    sync::Arc,
 };
 
 use memmap2::Mmap;
@@ -18,14 +19,6 @@ pub struct SystemDisk(pub PathBuf);
 struct SystemFile {
     file: fs::File,
     map: Option<Mmap>,
-}
-
-/// Makes the folder and its missing ancestors, each durable in its parent.
-pub fn make_folder(path: &Path) -> io::Result<()> {
-    let path = std::path::absolute(path)?;
-    let missing = path.ancestors().take_while(|folder| !folder.exists()).count();
-    fs::create_dir_all(&path)?;
-    path.ancestors().skip(1).take(missing).try_for_each(|parent| fs::File::open(parent)?.sync_all())
 }
 
 impl Disk for SystemDisk {
@@ -55,6 +48,22 @@ impl Disk for SystemDisk {
 
     fn sync(&self) -> io::Result<()> {
         fs::File::open(&self.0)?.sync_all()
+    }
+
+    fn child(&self, name: &str) -> Arc<dyn Disk> {
+        Arc::new(Self(self.0.join(name)))
+    }
+
+    fn make(&self) -> io::Result<()> {
+        let path = std::path::absolute(&self.0)?;
+        let missing = path.ancestors().take_while(|folder| !folder.exists()).count();
+        fs::create_dir_all(&path)?;
+        let mut parents = path.ancestors().skip(1).take(missing);
+        parents.try_for_each(|parent| fs::File::open(parent)?.sync_all())
+    }
+
+    fn remove_self(&self) -> io::Result<()> {
+        fs::remove_dir(&self.0)
     }
 
     fn salt(&self) -> u64 {

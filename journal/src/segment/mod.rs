@@ -22,6 +22,7 @@ pub use self::{
 use crate::{
     Error,
     disk::{Access, File, Folder},
+    history::Shelf,
     preamble,
 };
 
@@ -42,6 +43,10 @@ pub enum Kind {
     Draft,
     /// A finished segment of a catch-up that has not been adopted.
     Staged,
+    /// A stub that stands for a segment in the history folder.
+    Moved,
+    /// A stub that is garbage unless a change has committed it.
+    Moving,
 }
 
 /// Where a record's frame begins.
@@ -54,6 +59,8 @@ pub struct Place {
 pub struct Segment {
     pub id: SegmentId,
     pub layout: Mutex<Layout>,
+    /// Where its files are, if they have been moved to the history folder.
+    pub shelf: Option<Shelf>,
 }
 
 #[derive(Debug, Clone)]
@@ -67,7 +74,12 @@ pub struct Layout {
 }
 
 impl Kind {
-    const ALL: [Self; 4] = [Self::Segment, Self::Index, Self::Draft, Self::Staged];
+    const ALL: [Self; 6] =
+        [Self::Segment, Self::Index, Self::Draft, Self::Staged, Self::Moved, Self::Moving];
+
+    pub fn is_stub(self) -> bool {
+        matches!(self, Self::Moved | Self::Moving)
+    }
 
     fn extension(self) -> &'static str {
         match self {
@@ -75,6 +87,8 @@ impl Kind {
             Self::Index => "idx",
             Self::Draft => "draft",
             Self::Staged => "staged",
+            Self::Moved => "moved",
+            Self::Moving => "moving",
         }
     }
 }
@@ -125,7 +139,12 @@ impl Layout {
 
 impl Segment {
     pub fn new(id: SegmentId, layout: Layout) -> Self {
-        Self { id, layout: Mutex::new(layout) }
+        Self { id, layout: Mutex::new(layout), shelf: None }
+    }
+
+    /// The folder that has its files, given the journal's own.
+    pub fn folder<'a>(&'a self, journal: &'a Folder) -> &'a Folder {
+        self.shelf.as_ref().map_or(journal, |shelf| &shelf.folder)
     }
 
     pub fn indexes(&self) -> Range<u64> {
@@ -141,6 +160,7 @@ impl Segment {
     pub fn settle(&self, folder: &Folder, kind: Kind) -> Result<(), Error> {
         let Layout { end, bytes, places } = self.layout.lock().clone();
         let Some(places) = places else { return Ok(()) };
+        let folder = self.folder(folder);
         if let Some(file) = folder.find(&self.id.name(kind), Access::Write)? {
             file.shorten(bytes)?;
         }

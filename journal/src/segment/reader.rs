@@ -4,11 +4,12 @@ use std::{ops::Range, sync::Arc};
 
 use bytes::Bytes;
 
-use super::{Frame, Kind, Layout, Seen, Segment, index::Index};
+use super::{Frame, Kind, Layout, Scanner, Seen, Segment, index::Index};
 use crate::{
     Error, Found, Outline, Parts, PartsBuilder, Record, Salvage,
     disk::{Access, File, Folder},
     parts::{Span, Table},
+    preamble,
 };
 
 /// A segment with its files open.
@@ -63,12 +64,13 @@ impl Opened {
         kind: Kind,
         access: Access,
     ) -> Result<Option<Self>, Error> {
+        let folder = segment.folder(folder).clone();
         let Some(file) = folder.find(&segment.id.name(kind), access)? else { return Ok(None) };
         let size = file.size()?;
         let on_disk = segment.layout.lock().places.is_none();
-        let index = if on_disk { Index::open(folder, segment.id, size, access)? } else { None };
+        let index = if on_disk { Index::open(&folder, segment.id, size, access)? } else { None };
 
-        Ok(Some(Self { segment, folder: folder.clone(), file, size, index }))
+        Ok(Some(Self { segment, folder, file, size, index }))
     }
 
     /// Whether the index is open and both files are as long as they were. Touching a mapped page
@@ -83,12 +85,27 @@ impl Opened {
     }
 
     pub fn outline(&self, index: u64) -> Result<Found<Outline>, Error> {
-        self.frame(index)?.try_then(|seen| {
-            let label = seen.frame.label;
-            let outline =
-                |table: Table<'_>| Ok(Outline { label, lengths: table.lengths().collect() });
-            Ok(self.with_table(&seen, outline)?.map_or(Found::Damaged, Found::Here))
-        })
+        let outline = |seen| Ok(self.outline_of(&seen)?.map_or(Found::Damaged, Found::Here));
+        self.frame(index)?.try_then(outline)
+    }
+
+    /// Visits every record, and returns how many bytes belong to none that could be read.
+    pub fn outlines(&self, mut visit: impl FnMut(u64, Outline)) -> Result<u64, Error> {
+        let size = self.size.min(self.segment.bytes());
+        let mut unaccounted = size.saturating_sub(preamble::BYTES as u64);
+        for seen in Scanner::new(&self.file, self.segment.id, u64::MAX, size) {
+            let seen = seen?;
+            if let Some(outline) = self.outline_of(&seen)? {
+                unaccounted = unaccounted.saturating_sub(seen.parts().end - seen.offset);
+                visit(seen.frame.index, outline);
+            }
+        }
+        Ok(unaccounted)
+    }
+
+    fn outline_of(&self, seen: &Seen) -> Result<Option<Outline>, Error> {
+        let label = seen.frame.label;
+        self.with_table(seen, |table| Ok(Outline { label, lengths: table.lengths().collect() }))
     }
 
     pub fn salvage(&self, index: u64) -> Result<Option<Salvage>, Error> {

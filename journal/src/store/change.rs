@@ -1,7 +1,10 @@
 //! Changes to the bounds and to the set of segments. Each is committed by one store of the ledger,
 //! before any file is touched, so a crash leaves all of it or none.
 
-use std::sync::{Arc, atomic::Ordering::SeqCst};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, atomic::Ordering::SeqCst},
+};
 
 use super::Store;
 use crate::{
@@ -19,6 +22,7 @@ pub struct Plan {
     pub remove: Vec<Arc<Segment>>,
     /// Finished.
     pub drafts: Vec<Draft>,
+    /// Those whose staged files, or stubs, are durable.
     pub staged: Vec<Arc<Segment>>,
     /// What is left of a segment that loses its end.
     pub cut: Option<Arc<Segment>>,
@@ -65,12 +69,19 @@ impl Store {
 
     /// Plans to drop every segment with an index in the range, except for what lies below it.
     pub(super) fn plan_cut(&self, indexes: std::ops::Range<u64>) -> Result<Plan, Error> {
-        let mut remove = self.segments.lock().overlapping(&indexes);
-        let mut cut = None;
-        if remove.first().is_some_and(|first| first.id.start < indexes.start) {
-            cut = Some(Arc::new(remove.remove(0).cut(&self.folder, indexes.start)?));
+        let mut plan =
+            Plan { remove: self.segments.lock().overlapping(&indexes), ..Plan::default() };
+        match plan.remove.first().filter(|first| first.id.start < indexes.start) {
+            // A commit must not depend on the history folder.
+            Some(first) if first.shelf.is_some() => {
+                plan.drafts.extend(self.copy(Some(first), 0..indexes.start, BTreeMap::new())?);
+            }
+            Some(_) => {
+                plan.cut = Some(Arc::new(plan.remove.remove(0).cut(&self.folder, indexes.start)?));
+            }
+            None => {}
         }
-        Ok(Plan { remove, cut, ..Plan::default() })
+        Ok(plan)
     }
 
     /// Commits a plan together with an edit of the ledger, and makes the same edit in memory. The
@@ -111,14 +122,13 @@ impl Store {
 
         let alone = self.readers.write();
         remove.iter().chain(&cut).for_each(|segment| self.maps.forget(segment.id));
-        let mut sizes = remove.iter().map(|segment| segment.bytes());
-        let recycle = |id: SegmentId| {
-            self.spares.recycle(&id.name(Kind::Segment), sizes.next().unwrap_or_default())
-        };
+        let mut removed = remove.iter();
+        let recycle = |_| removed.next().map_or(Ok(()), |segment| self.discard(segment));
         carry_out(&self.folder, &ledger.change, recycle).map_err(|cause| self.poison(cause))?;
         let mut segments = self.segments.lock();
         for segment in remove {
             segments.sealed.remove(&segment.id.start);
+            self.untidy.lock().extend(segment.shelf.iter().map(|shelf| shelf.day.clone()));
         }
         segments.sealed.extend(add.into_iter().chain(cut).map(|it| (it.id.start, it)));
         edit_tail(&mut self.tail.lock());
@@ -127,6 +137,13 @@ impl Store {
         self.unsettled.store(true, SeqCst);
         // The next store of the ledger forgets this change, so it must be durable by then.
         self.sync_folder()
+    }
+
+    fn discard(&self, segment: &Segment) -> Result<(), Error> {
+        match segment.shelf {
+            Some(_) => self.folder.remove(&segment.id.name(Kind::Moved)),
+            None => self.spares.recycle(&segment.id.name(Kind::Segment), segment.bytes()),
+        }
     }
 }
 
@@ -149,8 +166,10 @@ pub fn carry_out(
     }
     for id in &change.add {
         let name = id.name(Kind::Segment);
-        if !folder.rename(&id.name(Kind::Draft), &name)? {
-            folder.rename(&id.name(Kind::Staged), &name)?;
+        if !folder.rename(&id.name(Kind::Draft), &name)?
+            && !folder.rename(&id.name(Kind::Staged), &name)?
+        {
+            folder.rename(&id.name(Kind::Moving), &id.name(Kind::Moved))?;
         }
     }
     Ok(())

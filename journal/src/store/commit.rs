@@ -103,13 +103,13 @@ impl Store {
             self.mark()?;
         }
         let id = SegmentId { start, salt: self.folder.salt() };
-        let file = self.spares.take(&id.name(Kind::Segment))?;
+        let (file, recycled) = self.spares.take(&id.name(Kind::Segment))?;
         self.sync_folder()?;
         let segment = Arc::new(Segment::new(id, Layout::empty(id)));
         self.segments.lock().active = Some(segment.clone());
         self.wants_spare.store(true, SeqCst);
         self.rotated.notify_one();
-        Ok(Active { writer: FrameWriter::new(id, file), segment })
+        Ok(Active { writer: FrameWriter::new(id, file), recycled, segment })
     }
 
     pub(super) fn end_segment(&self, slot: &mut Option<Active>) {

@@ -6,14 +6,16 @@
 
 mod change;
 mod commit;
+mod moving;
 mod open;
 mod read;
 mod restore;
 mod rewrite;
+mod scour;
 mod staging;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     ops::Range,
     sync::{
         Arc,
@@ -32,6 +34,7 @@ pub use self::{
 use crate::{
     Error, Register,
     disk::Folder,
+    history::History,
     ledger::Ledger,
     segment::{FrameWriter, Segment},
     spares::Spares,
@@ -57,17 +60,22 @@ impl Default for Options {
     }
 }
 
-/// A sealed segment.
+/// A segment.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct SegmentInfo {
     /// Every record in it has an index in this range.
     pub indexes: Range<u64>,
     pub bytes: u64,
+    /// Its subfolder in the history folder, if it has been moved there.
+    pub day: Option<String>,
 }
 
 pub struct Store {
     folder: Folder,
     options: Options,
+    history: Option<History>,
+    /// Held by whoever adds files to the history folder or removes them.
+    moving: Mutex<()>,
     /// Held by whoever replaces, trims or removes segments.
     shape: Mutex<()>,
     /// Held while a batch is written and synced.
@@ -77,6 +85,8 @@ pub struct Store {
     readers: RwLock<()>,
     segments: Mutex<Segments>,
     pub tail: Mutex<Tail>,
+    /// The subfolders of the history folder that have changed since they were tidied.
+    untidy: Mutex<BTreeSet<String>>,
     /// Signalled when there is something to commit.
     pub appended: Condvar,
     /// Signalled when upkeep should not wait for its next turn.
@@ -93,6 +103,8 @@ pub struct Store {
 /// The segment that appends go to.
 struct Active {
     writer: FrameWriter,
+    /// The file was a segment before, and may have old bytes after its last record.
+    recycled: bool,
     segment: Arc<Segment>,
 }
 
@@ -120,15 +132,25 @@ impl Segments {
     }
 }
 
+fn info(segment: &Arc<Segment>) -> SegmentInfo {
+    let day = segment.shelf.as_ref().map(|shelf| shelf.day.clone());
+    SegmentInfo { indexes: segment.indexes(), bytes: segment.bytes(), day }
+}
+
 impl Store {
     pub fn sealed(&self) -> Vec<SegmentInfo> {
-        let info = |it: &Arc<Segment>| SegmentInfo { indexes: it.indexes(), bytes: it.bytes() };
         self.segments.lock().sealed.values().map(info).collect()
+    }
+
+    pub fn all_segments(&self) -> Vec<SegmentInfo> {
+        let segments = self.segments.lock();
+        segments.sealed.values().chain(&segments.active).map(info).collect()
     }
 
     pub fn disk_bytes(&self) -> u64 {
         let segments = self.segments.lock();
-        let sealed: u64 = segments.sealed.values().map(|segment| segment.bytes()).sum();
+        let at_home = segments.sealed.values().filter(|segment| segment.shelf.is_none());
+        let sealed: u64 = at_home.map(|segment| segment.bytes()).sum();
         let active = segments.active.as_ref().map(|it| it.bytes().max(self.options.segment_bytes));
         sealed + active.unwrap_or(0) + self.spares.bytes()
     }

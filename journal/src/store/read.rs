@@ -92,6 +92,13 @@ impl Store {
         Ok(found.unwrap_or(Found::Missing))
     }
 
+    /// It holds no lock, so a segment that is replaced meanwhile may seem to have damage.
+    pub fn outlines(&self, index: u64, visit: impl FnMut(u64, Outline)) -> Result<u64, Error> {
+        self.tail.lock().running()?;
+        let Some(segment) = self.segments.lock().covering(index) else { return Ok(0) };
+        self.open_source(&segment)?.map_or(Ok(0), |opened| opened.outlines(visit))
+    }
+
     pub fn salvage(&self, index: u64) -> Result<Option<Salvage>, Error> {
         if let Some(record) = self.in_memory(index, Source::Files) {
             return Ok(Some(record.salvage(true)));
@@ -126,9 +133,11 @@ impl Store {
         let mapped = if access == Access::Map { self.maps.take(segment.id) } else { None };
         let (opened, resident_bytes) = match mapped {
             Some(mapped) if mapped.0.is_current()? => mapped,
-            _ => match self.open_segment(&segment, access)? {
-                Some(opened) => (opened, 0),
-                None => return Ok(None),
+            _ => match self.open_segment(&segment, access) {
+                Ok(Some(opened)) => (opened, 0),
+                // A history folder that fails is damage, and no reason to stop.
+                Err(error) if segment.shelf.is_none() => return Err(error),
+                Ok(None) | Err(_) => return Ok(None),
             },
         };
         let value = read(&opened);
@@ -142,7 +151,12 @@ impl Store {
         value.map(Some)
     }
 
-    pub(super) fn open_segment(
+    /// Opens a segment to copy from it. `None` only if the file is gone, not if it is out of reach.
+    pub(super) fn open_source(&self, segment: &Arc<Segment>) -> Result<Option<Opened>, Error> {
+        self.unless_away(segment, self.open_segment(segment, Access::Read))
+    }
+
+    fn open_segment(
         &self,
         segment: &Arc<Segment>,
         access: Access,

@@ -10,7 +10,7 @@ use std::{
 use super::{Store, change::Plan};
 use crate::{
     Error, Found, Record,
-    disk::Access,
+    disk::{Access, File},
     segment::{Draft, Kind, Layout, Scanner, Segment, Stored},
 };
 
@@ -54,11 +54,11 @@ impl Store {
     pub fn check_files(&self) -> Result<Vec<Range<u64>>, Error> {
         let _shape = self.shape.lock();
         self.tail.lock().running()?;
-        let open = |it: &Segment| self.folder.find(&it.id.name(Kind::Segment), Access::Read);
         let active = self.segments.lock().active.clone();
         if let Some(segment) = active {
             let bytes = segment.bytes();
-            if open(&segment)?.map(|file| file.size()).transpose()?.is_none_or(|it| it < bytes) {
+            let size = self.find_file(&segment)?.map(|file| file.size()).transpose()?;
+            if size.is_none_or(|size| size < bytes) {
                 self.end_segment(&mut *self.pause()?);
             }
         }
@@ -66,7 +66,16 @@ impl Store {
         let (mut altered, mut gone) = (Vec::new(), Vec::new());
         for segment in sealed {
             let Layout { end, bytes, places } = segment.layout.lock().clone();
-            match open(&segment)? {
+            let file = match self.find_file(&segment) {
+                Err(Error::HistoryAway { .. }) => continue,
+                file => file?,
+            };
+            match file {
+                // Its stub stays, as it would at a start.
+                None if segment.shelf.is_some() => {
+                    self.segments.lock().sealed.remove(&segment.id.start);
+                    self.maps.forget(segment.id);
+                }
                 None => gone.push(segment.clone()),
                 Some(file) => {
                     // Until it is settled, a file has its preallocated end.
@@ -85,6 +94,11 @@ impl Store {
             self.change(Plan { remove: gone, ..Plan::default() }, |_| (), |_| ())?;
         }
         Ok(altered)
+    }
+
+    fn find_file(&self, segment: &Segment) -> Result<Option<File>, Error> {
+        let name = segment.id.name(Kind::Segment);
+        self.unless_away(segment, segment.folder(&self.folder).find(&name, Access::Read))
     }
 
     /// The segment that covers an index, or else none, with the end of that segment or gap.
@@ -109,7 +123,7 @@ impl Store {
         let mut push =
             |Stored { record, whole }| Draft::push(&mut draft, &self.folder, record, whole);
         if let Some(source) = source
-            && let Some(file) = self.folder.find(&source.id.name(Kind::Segment), Access::Read)?
+            && let Some(file) = self.find_file(source)?
         {
             let size = file.size()?.min(source.bytes());
             let mut scanner = Scanner::new(&file, source.id, indexes.end, size);

@@ -12,7 +12,7 @@ use std::{
 use super::{Store, change::Plan};
 use crate::{
     Error, Found, PartsBuilder, Record,
-    disk::Access,
+    history::Shelf,
     segment::{Draft, Opened, Segment, framed_bytes},
 };
 
@@ -40,28 +40,45 @@ impl Store {
         Pin(self.pins.clone())
     }
 
-    /// The copy may be slow, so it holds no lock. Instead the commit checks that nothing changed.
     pub fn rewrite(
         &self,
         indexes: Range<u64>,
         keep: &BTreeMap<u64, Vec<u32>>,
+        throttle: impl FnMut(u64),
+    ) -> Result<Rewritten, Error> {
+        self.rewrite_to(None, indexes, keep, throttle)
+    }
+
+    /// The copy may be slow, so it holds no lock. Instead the commit checks that nothing changed.
+    pub(super) fn rewrite_to(
+        &self,
+        shelf: Option<&Shelf>,
+        indexes: Range<u64>,
+        keep: &BTreeMap<u64, Vec<u32>>,
         mut throttle: impl FnMut(u64),
     ) -> Result<Rewritten, Error> {
+        let folder = shelf.map_or(&self.folder, |shelf| &shelf.folder);
         let sources = self.rewritable(&indexes)?;
         let (mut draft, mut lost) = (None, Vec::new());
         for source in &sources {
             let mut wanted = keep.range(source.indexes()).peekable();
-            let opened = wanted.peek().map(|_| self.open_segment(source, Access::Read));
+            let opened = wanted.peek().map(|_| self.open_source(source));
             let opened = opened.transpose()?.flatten();
             for (index, positions) in wanted {
                 if let Some(record) = thin(opened.as_ref(), *index, positions, &mut lost)? {
                     let bytes = framed_bytes(&record);
-                    Draft::push(&mut draft, &self.folder, record, false)?;
+                    Draft::push(&mut draft, folder, record, false)?;
                     throttle(bytes);
                 }
             }
         }
-        let drafts = Vec::from_iter(draft.map(Draft::finish).transpose()?);
+        let draft = draft.map(Draft::finish).transpose()?;
+        let after = draft.as_ref().map_or(0, Draft::bytes);
+        let mut plan = Plan::default();
+        match (draft, shelf) {
+            (Some(draft), Some(shelf)) => plan.staged.push(self.shelve(draft, shelf)?),
+            (draft, _) => plan.drafts.extend(draft),
+        }
 
         let _shape = self.shape.lock();
         let current = self.rewritable(&indexes)?;
@@ -72,8 +89,8 @@ impl Store {
             return Ok(Rewritten::default());
         };
         let before: u64 = sources.iter().map(|source| source.bytes()).sum();
-        let freed_bytes = before.saturating_sub(drafts.iter().map(Draft::bytes).sum());
-        let plan = Plan { remove: sources, drafts, ..Plan::default() };
+        let freed_bytes = before.saturating_sub(after);
+        plan.remove = sources;
         self.change(plan, |_| (), |tail| tail.forget_below(end))?;
         Ok(Rewritten { freed_bytes, lost })
     }

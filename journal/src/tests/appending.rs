@@ -92,7 +92,7 @@ fn a_segment_that_cannot_be_preallocated_grows_as_it_is_written() {
 fn appends_wait_out_a_full_disk() {
     let disk = MemoryDisk::new(1);
     let options = Options { spare_segments: 0, ..OPTIONS };
-    let journal = Journal::start(Store::open(disk.folder(), options).unwrap().0).unwrap();
+    let journal = Journal::start(Store::open(disk.folder(), None, options).unwrap().0).unwrap();
     journal.append(vec![record(0)], drop);
     journal.flush().unwrap();
 
@@ -110,7 +110,7 @@ fn appends_wait_out_a_full_disk() {
 #[test]
 fn a_failed_sync_on_the_writer_thread_ends_every_wait() {
     let disk = MemoryDisk::new(1);
-    let journal = Journal::start(Store::open(disk.folder(), OPTIONS).unwrap().0).unwrap();
+    let journal = Journal::start(Store::open(disk.folder(), None, OPTIONS).unwrap().0).unwrap();
     disk.state().failing = Some(Step::Sync);
     let (sender, results) = mpsc::channel();
     for index in 0..100 {

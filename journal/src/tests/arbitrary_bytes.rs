@@ -59,7 +59,7 @@ proptest! {
             prop_assert!(rig.get(index).here().is_none_or(|found| found == record(index)));
         }
 
-        let inspection = Inspection::of(rig.disk.folder()).unwrap();
+        let inspection = Inspection::of(rig.disk.folder(), |_| rig.disk.history()).unwrap();
         let recovery = rig.restart();
         prop_assert_eq!(&inspection.recovery.damaged, &recovery.damaged);
         for index in 0..14 {

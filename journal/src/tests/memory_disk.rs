@@ -42,8 +42,14 @@ pub enum Fault {
     Full,
 }
 
+/// One folder of the disk. A file's name in the state is its path, and folders are only prefixes.
 #[derive(Clone)]
-pub struct MemoryDisk(Arc<Mutex<State>>);
+pub struct MemoryDisk {
+    state: Arc<Mutex<State>>,
+    prefix: String,
+}
+
+pub const HISTORY: &str = "history/";
 
 #[derive(Default)]
 pub struct State {
@@ -61,6 +67,8 @@ pub struct State {
     pub fault: Option<(usize, Fault)>,
     /// Every step of this kind fails.
     pub failing: Option<Step>,
+    /// What every change to the history folder fails with; `NOENT` is for reads too.
+    pub history_fault: Option<Errno>,
     pub full: bool,
     pub crashed: bool,
 }
@@ -86,18 +94,38 @@ struct MemoryFile {
 
 impl MemoryDisk {
     pub fn new(seed: u64) -> Self {
-        Self(Arc::new(Mutex::new(State {
-            random: fastrand::Rng::with_seed(seed),
-            ..State::default()
-        })))
+        let state = State { random: fastrand::Rng::with_seed(seed), ..State::default() };
+        Self { state: Arc::new(Mutex::new(state)), prefix: String::new() }
     }
 
     pub fn folder(&self) -> Folder {
         Folder::new(Arc::new(self.clone()), Path::new("journal"))
     }
 
+    pub fn history(&self) -> Folder {
+        self.folder().child(HISTORY.trim_end_matches('/'))
+    }
+
     pub fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock()
+        self.state.lock()
+    }
+
+    /// Whether any file has these bytes.
+    pub fn holds(&self, bytes: &[u8]) -> bool {
+        let found = |name: &String| memchr::memmem::find(&self.content(name), bytes).is_some();
+        self.names("").iter().any(found)
+    }
+
+    /// Fails if this folder is out of reach, or may not be changed.
+    fn reach(&self, change: bool) -> io::Result<()> {
+        match self.state().history_fault.filter(|_| self.prefix.starts_with(HISTORY)) {
+            Some(errno) if change || errno == Errno::NOENT => Err(errno.into()),
+            _ => Ok(()),
+        }
+    }
+
+    fn path(&self, name: &str) -> String {
+        format!("{}{name}", self.prefix)
     }
 
     /// Arms a fault for the step that many steps from now.
@@ -221,7 +249,8 @@ impl Inode {
 
 impl Disk for MemoryDisk {
     fn open(&self, name: &str, access: Access) -> io::Result<Box<dyn Handle>> {
-        let mut state = self.state();
+        self.reach(matches!(access, Access::Write | Access::Create))?;
+        let (name, mut state) = (&self.path(name), self.state());
         let create = access == Access::Create;
         state.step(if create { Step::Create } else { Step::Open })?;
         if create && !state.names.contains_key(name) {
@@ -239,12 +268,19 @@ impl Disk for MemoryDisk {
     }
 
     fn list(&self) -> io::Result<Vec<String>> {
+        self.reach(false)?;
         self.state().step(Step::Open)?;
-        Ok(self.names(""))
+        let paths = self.names("");
+        let names =
+            paths.iter().filter_map(|path| path.strip_prefix(&self.prefix)?.split('/').next());
+        let mut names: Vec<_> = names.map(str::to_owned).collect();
+        names.dedup();
+        Ok(names)
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
-        let mut state = self.state();
+        self.reach(true)?;
+        let (from, to, mut state) = (&self.path(from), &self.path(to), self.state());
         state.step(Step::Rename)?;
         let inode = state.unlink(from)?;
         state.names.insert(to.to_owned(), inode);
@@ -253,7 +289,8 @@ impl Disk for MemoryDisk {
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
-        let mut state = self.state();
+        self.reach(true)?;
+        let (name, mut state) = (&self.path(name), self.state());
         state.step(Step::Remove)?;
         let inode = state.unlink(name)?;
         state.renames.push((Some(name.to_owned()), None, inode));
@@ -261,11 +298,28 @@ impl Disk for MemoryDisk {
     }
 
     fn sync(&self) -> io::Result<()> {
-        let mut state = self.state();
+        self.reach(false)?;
+        let state = &mut *self.state();
         state.step(Step::SyncFolder)?;
-        state.durable_names = state.names.clone();
-        state.renames.clear();
+        let here =
+            |path: &String| path.strip_prefix(&self.prefix).is_some_and(|it| !it.contains('/'));
+        state.durable_names.retain(|path, _| !here(path));
+        state.durable_names.extend(state.names.clone().into_iter().filter(|(path, _)| here(path)));
+        state.renames.retain(|(from, to, _)| !from.iter().chain(to).any(here));
         Ok(())
+    }
+
+    fn child(&self, name: &str) -> Arc<dyn Disk> {
+        Arc::new(Self { state: self.state.clone(), prefix: self.path(name) + "/" })
+    }
+
+    fn make(&self) -> io::Result<()> {
+        self.reach(true)?;
+        self.state().step(Step::Create)
+    }
+
+    fn remove_self(&self) -> io::Result<()> {
+        self.state().step(Step::Remove)
     }
 
     fn salt(&self) -> u64 {

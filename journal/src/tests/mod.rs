@@ -4,6 +4,7 @@ mod appending;
 mod arbitrary_bytes;
 mod catch_up;
 mod memory_disk;
+mod moving;
 mod reading;
 mod reclaiming;
 mod recovery;

@@ -114,3 +114,31 @@ fn a_full_disk_can_be_emptied() {
     rig.reclaim(8..12, &[]).unwrap();
     assert_eq!(rig.ranges(), [(4, 8)]);
 }
+
+#[test]
+fn a_scour_removes_old_bytes_from_spares_and_from_the_active_segment() {
+    let rig = purged_through(7, 8);
+    // This takes the fresh spare, which leaves room for two used ones.
+    rig.write([record(8)]);
+    rig.seal().and_then(|()| rig.reclaim(0..8, &[])).unwrap();
+    rig.write([record(9)]);
+    let left = || [3, 7].map(|index| rig.disk.holds(&part(index, 1)));
+    assert_eq!((left(), rig.has_stale_bytes()), ([true; 2], true));
+    rig.scour().unwrap();
+    assert_eq!((left(), rig.has_stale_bytes()), ([false; 2], false));
+    rig.write([record(10)]);
+    rig.assert_whole(8..11);
+}
+
+#[test]
+fn outlines_account_for_every_byte_of_a_segment() {
+    let rig = Rig::holding(0..4);
+    let survey = || {
+        let mut indexes = Vec::new();
+        (rig.outlines(0, |index, _| indexes.push(index)).unwrap(), indexes)
+    };
+    assert_eq!(survey(), (0, vec![0, 1, 2, 3]));
+    rig.flip(1, IN_FRAME);
+    rig.flip(2, IN_TABLE);
+    assert_eq!(survey(), (2 * RECORD_BYTES as u64, vec![0, 3]));
+}

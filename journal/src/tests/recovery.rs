@@ -17,7 +17,7 @@ fn purged_records_are_not_read_at_start() {
     rig.flip(500, IN_PART_1);
 
     rig.disk.state().bytes_read = 0;
-    assert_eq!(Store::open(rig.disk.folder(), OPTIONS).unwrap().1, Recovery::default());
+    assert_eq!(Store::open(rig.disk.folder(), None, OPTIONS).unwrap().1, Recovery::default());
     assert!(rig.disk.state().bytes_read < 2 * RECORD_BYTES);
 }
 
@@ -60,7 +60,7 @@ fn unpromised_intact_records_are_kept_and_made_durable() {
     rig.disk.fail_in(1, super::memory_disk::Fault::Crash);
     assert!(rig.commit().is_err());
     rig.disk.state().crashed = false;
-    Store::open(rig.disk.folder(), OPTIONS).unwrap();
+    Store::open(rig.disk.folder(), None, OPTIONS).unwrap();
 
     assert_eq!(rig.restart(), Recovery::default());
     rig.assert_whole(0..3);
@@ -81,7 +81,10 @@ fn intact_records_after_a_torn_one_are_cut_for_good() {
     rig.write((1..4).map(record));
     rig.flip(1, IN_FRAME);
     assert_eq!(rig.restart(), torn());
-    assert_eq!(Inspection::of(rig.disk.folder()).unwrap().segments[0].unreadable, []);
+    assert_eq!(
+        Inspection::of(rig.disk.folder(), |_| rig.disk.history()).unwrap().segments[0].unreadable,
+        []
+    );
 
     rig.write([record(1)]);
     assert_eq!(rig.restart(), Recovery::default());
@@ -154,7 +157,7 @@ fn an_emptied_folder_is_not_taken_for_a_new_journal() {
     let rig = Rig::sealed(0..2);
     rig.disk.names("").iter().for_each(|name| rig.disk.delete(name));
     let (_, recovery) =
-        Store::open(rig.disk.folder(), Options { create: false, ..OPTIONS }).unwrap();
+        Store::open(rig.disk.folder(), None, Options { create: false, ..OPTIONS }).unwrap();
     assert!(recovery.bounds_lost);
 }
 
@@ -167,7 +170,7 @@ fn a_newer_format_is_refused_and_left_as_it_is() {
         let name = &rig.disk.names(ending)[0];
         rig.disk.edit(name, |bytes| bytes[..16].copy_from_slice(&kind.with_version(2)));
         let steps = rig.steps(|| {
-            let error = Store::open(rig.disk.folder(), OPTIONS).err().unwrap();
+            let error = Store::open(rig.disk.folder(), None, OPTIONS).err().unwrap();
             assert!(matches!(error, Error::NewerFormat { version: 2, .. }));
             assert!(error.to_string().contains(&format!("{name} has format 2")));
         });
@@ -210,7 +213,8 @@ fn inspection_goes_on_past_damage_and_only_reads() {
     [(1, IN_PART_1), (5, IN_FRAME), (11, IN_TABLE)].iter().for_each(|it| rig.flip(it.0, it.1));
 
     let mut inspection = None;
-    let steps = rig.steps(|| inspection = Inspection::of(rig.disk.folder()).ok());
+    let steps =
+        rig.steps(|| inspection = Inspection::of(rig.disk.folder(), |_| rig.disk.history()).ok());
     assert!(steps.iter().all(|step| matches!(step, Step::Open | Step::Read)));
     let inspection = inspection.unwrap();
     let [first, second, third] = &inspection.segments[..] else { panic!("three segments") };

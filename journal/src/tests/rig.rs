@@ -28,6 +28,8 @@ pub const IN_TABLE: usize = RECORD_BYTES - 10;
 pub struct Rig {
     pub disk: MemoryDisk,
     pub store: Arc<Store>,
+    /// Whether a restart is given the history folder.
+    pub history: bool,
 }
 
 pub fn part(index: u64, position: u32) -> Bytes {
@@ -55,7 +57,11 @@ pub fn damaged(indexes: Range<u64>) -> Recovery {
 impl Rig {
     pub fn with(options: Options) -> Self {
         let disk = MemoryDisk::new(1);
-        Self { store: Arc::new(Store::open(disk.folder(), options).unwrap().0), disk }
+        Self {
+            store: Arc::new(Store::open(disk.folder(), None, options).unwrap().0),
+            disk,
+            history: false,
+        }
     }
 
     /// A journal with these records, each synced on its own. The marker is still at the first.
@@ -90,10 +96,15 @@ impl Rig {
 
     /// Cuts the power and opens the journal again.
     pub fn restart(&mut self) -> Recovery {
+        self.try_restart().unwrap()
+    }
+
+    pub fn try_restart(&mut self) -> Result<Recovery, Error> {
         self.disk.cut_power();
-        let (store, recovery) = Store::open(self.disk.folder(), OPTIONS).unwrap();
+        let history = self.history.then(|| self.disk.history());
+        let (store, recovery) = Store::open(self.disk.folder(), history, OPTIONS)?;
         self.store = Arc::new(store);
-        recovery
+        Ok(recovery)
     }
 
     pub fn last(&self) -> Option<u64> {

@@ -134,6 +134,12 @@ impl StateMachine for Store {
         folder.map_or_else(open, Database::scrub_folder).map_err(local)
     }
 
+    fn shed(&self, through: u64) -> Result<bool, MachineError> {
+        self.with_machine(Machine::commit)
+            .and_then(|database| database.shed(through))
+            .map_err(local)
+    }
+
     fn answer(&self, question: Bytes) -> Bytes {
         let applied = self.with_machine(|machine| Ok(machine.progress().index)).ok().flatten();
         self.digests.answer(question, applied)
@@ -148,9 +154,20 @@ impl StateView for Liveness {
     }
 
     fn live(&self, indexes: Range<u64>, limit: usize) -> Result<Vec<Live>, MachineError> {
-        let live = self.0.live(indexes, limit).map_err(local)?;
-        Ok(live.into_iter().map(|(index, positions)| Live { index, positions }).collect())
+        self.0.live(indexes, limit).map(entries).map_err(local)
     }
+
+    fn held(&self, indexes: Range<u64>, limit: usize) -> Result<Vec<Live>, MachineError> {
+        self.0.held(indexes, limit).map(entries).map_err(local)
+    }
+
+    fn erasures(&self, after: u64) -> Result<Vec<(u64, u64)>, MachineError> {
+        self.0.erasures(after).map_err(local)
+    }
+}
+
+fn entries(positions: Vec<(u64, Vec<u32>)>) -> Vec<Live> {
+    positions.into_iter().map(|(index, positions)| Live { index, positions }).collect()
 }
 
 fn position(progress: &Progress) -> Option<Position> {

@@ -1,6 +1,9 @@
 //! One moment of the state, readable at leisure on any thread while the machine moves on.
 
-use std::ops::{Range, RangeInclusive};
+use std::{
+    ops::{Range, RangeInclusive},
+    sync::Arc,
+};
 
 use prost::Message;
 use rocksdb::{ReadOptions, Snapshot};
@@ -23,14 +26,17 @@ self_cell::self_cell!(
 pub struct View {
     frozen: Frozen,
     progress: Progress,
+    /// Dropped after the snapshot.
+    _note: Arc<Option<u64>>,
 }
 
 impl View {
     /// What has been committed to the database.
     pub fn of(database: &Database) -> Result<Self> {
         let frozen = Frozen::new(database.clone(), |database| database.raw().snapshot());
-        let mut view = Self { frozen, progress: Progress::default() };
+        let mut view = Self { frozen, progress: Progress::default(), _note: Arc::default() };
         view.progress = view.get(schema::PROGRESS, &[])?.unwrap_or_default();
+        view._note = database.note_view(view.progress.index);
         if view.progress.schema_version > schema::VERSION {
             return Err(StateError::Newer(format!(
                 "the state's schema {}",

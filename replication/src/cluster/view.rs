@@ -62,6 +62,10 @@ pub struct Member {
     pub journal_bytes: u64,
     /// Parts, entries and states that it has restored from peers since it started.
     pub repairs: u64,
+    /// The last erase whose bytes have left its folders, or 0.
+    pub erased_through: u64,
+    /// Its `archive-dir`; empty if it has none.
+    pub archive_dir: String,
     /// Since its last report.
     pub silent_for: Duration,
 }
@@ -120,6 +124,7 @@ pub fn report(node: &Node) -> Report {
         _ => report::Role::Learner,
     };
     let (damage, loss) = node.damage.describe();
+    let archive_dir = node.config.archive_dir.as_ref().map(|it| it.display().to_string());
     Report {
         role: role.into(),
         serving: node.router.current().leader.is_some(),
@@ -137,6 +142,11 @@ pub fn report(node: &Node) -> Report {
         disk_full: node.disk.is_full(),
         repairs: node.damage.repairs(),
         holdup: node.holdup().unwrap_or_default(),
+        erased_through: node.erasure.through(),
+        archive_dir: archive_dir.unwrap_or_default(),
+        history_alert: node.folders.history.words(),
+        archive_alert: node.folders.archive.words(),
+        reclaim_alert: node.folders.reclaim.words(),
         damage,
         loss,
     }
@@ -208,6 +218,8 @@ impl Row {
             free_disk_bytes: report.free_disk_bytes,
             journal_bytes: report.journal_bytes,
             repairs: report.repairs,
+            erased_through: report.erased_through,
+            archive_dir: report.archive_dir.clone(),
             silent_for: self.silent_for,
         }
     }
@@ -265,7 +277,13 @@ impl Row {
         let apart = apart.filter(|apart| *apart > TOLERANCE_MS).map(|apart| {
             self.notice("clocks-apart", &format!("has a clock {} s from the others'", apart / 1000))
         });
-        low.into_iter().chain(apart)
+        let folders = [
+            ("history-dir", &self.report.history_alert),
+            ("archive-dir", &self.report.archive_alert),
+            ("reclaim-waiting", &self.report.reclaim_alert),
+        ];
+        let folders = folders.into_iter().filter(|(_, words)| !words.is_empty());
+        low.into_iter().chain(apart).chain(folders.map(|(kind, words)| self.notice(kind, words)))
     }
 }
 

@@ -88,6 +88,13 @@ impl Offers {
         Ok(Chunk { checksum: crc32fast::hash(&content), content: content.into() })
     }
 
+    /// Removes every checkpoint. A peer that was reading one asks for another. Blocks.
+    pub fn withdraw(&self, store: &Store) -> Result<(), StorageError> {
+        let _turn = self.making.lock();
+        self.open.lock().clear();
+        remove_folder(&store.folder.join(OFFERS))
+    }
+
     /// Removes the checkpoints that nobody is reading. Blocks.
     pub fn expire(&self, store: &Store) -> Result<(), StorageError> {
         let mut open = self.open.lock();

@@ -3,7 +3,7 @@
 use std::{mem, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use holdfast_journal::Found;
+use holdfast_journal::{Error, Found};
 use tokio::time::{self, Instant};
 
 use super::gather::{Gathered, Gathering};
@@ -137,6 +137,7 @@ async fn restore(node: &Node, records: Vec<holdfast_journal::Record>) -> Result<
     let copies = records.clone();
     match node.store.blocking(|store| Ok(store.journal.restore_parts(copies)?)).await {
         Err(error) if error.is_disk_full() => return Ok(()),
+        Err(StorageError::Journal(Error::HistoryAway { .. })) => return Ok(()),
         result => result?,
     }
     let count = records.iter().map(|record| record.parts.lengths().count()).sum();

@@ -151,7 +151,8 @@ impl Store {
             spare_segments: SPARE_SEGMENTS,
             ..Options::default()
         };
-        let (journal, recovery) = Journal::open(&config.data_dir.join(JOURNAL), options)?;
+        let (folder, history) = (config.data_dir.join(JOURNAL), config.history_dir.as_deref());
+        let (journal, recovery) = Journal::open_with_history(&folder, history, options)?;
         let stopper = Stopper::default();
         let store = Self {
             folder: config.data_dir.clone(),

@@ -160,9 +160,17 @@ impl State {
         &self,
         call: impl FnOnce(&dyn StateMachine) -> Result<T, MachineError>,
     ) -> Result<T, StorageError> {
+        self.with_folder(|machine, _| call(machine))
+    }
+
+    /// As [`Self::with`], and names the state's folder, which stays for as long. Blocks.
+    pub fn with_folder<T>(
+        &self,
+        call: impl FnOnce(&dyn StateMachine, &Path) -> Result<T, MachineError>,
+    ) -> Result<T, StorageError> {
         let open = self.open.read();
         let folder = open.as_ref().ok_or(StorageError::NoState)?;
-        let result = call(&*self.machine);
+        let result = call(&*self.machine, folder);
         if let Err(damage @ MachineError::Damaged(_)) = &result {
             let note = folder.join(CONDEMNED);
             match fs::write(&note, "") {
@@ -224,15 +232,13 @@ impl State {
         Ok(positions.iter().copied().filter(dead).collect())
     }
 
-    /// What is live in the state on disk, which a crash would go back to. Blocks.
-    pub fn live_on_disk(
+    /// Reads the state on disk, which a crash would go back to. Blocks.
+    pub fn on_disk<T>(
         &self,
-        indexes: Range<u64>,
-        limit: usize,
-    ) -> Result<Vec<Live>, StorageError> {
+        read: impl FnOnce(&dyn StateView) -> Result<T, MachineError>,
+    ) -> Result<T, StorageError> {
         let view = || self.progress.lock().flushed_view.clone();
-        self.with(|_| view().map(|view| view.live(indexes, limit)).transpose())?
-            .ok_or(StorageError::NoState)
+        self.with(|_| view().map(|view| read(&*view)).transpose())?.ok_or(StorageError::NoState)
     }
 
     /// The hints that flushes have given since the last call.

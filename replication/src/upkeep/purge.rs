@@ -10,6 +10,7 @@ use std::{
 };
 
 use openraft::{async_runtime::WatchReceiver, errors::Fatal};
+use parking_lot::Mutex;
 
 use crate::{
     node::Node,
@@ -28,6 +29,25 @@ const HOLD_SEGMENTS: u64 = 4;
 const HOLD_FOR_SILENT: Duration = Duration::from_secs(10);
 /// However small the segments, a follower that is being streamed to may be this far behind.
 const STREAM_LAG_BYTES: u64 = 64 << 20;
+/// A demand waits this long for members that are behind, so that sound ones need no checkpoint.
+const DEMAND_GRACE: Duration = Duration::from_secs(2);
+
+/// The last entry that must be flushed and purged soon, whoever is behind, and since when.
+#[derive(Default)]
+pub struct Demand(Mutex<Option<(u64, Instant)>>);
+
+impl Demand {
+    pub fn raise(&self, through: u64) {
+        let mut demand = self.0.lock();
+        if demand.is_none_or(|(index, _)| index < through) {
+            *demand = Some((through, Instant::now()));
+        }
+    }
+
+    fn older_than(&self, age: Duration) -> Option<u64> {
+        self.0.lock().filter(|(_, since)| since.elapsed() >= age).map(|(index, _)| index)
+    }
+}
 
 pub async fn run(node: Arc<Node>, raft: Raft) -> Result<(), Fatal<Types>> {
     let state = &node.store.state;
@@ -38,7 +58,9 @@ pub async fn run(node: Arc<Node>, raft: Raft) -> Result<(), Fatal<Types>> {
         if applied != last_change.0 {
             last_change = (applied, Instant::now());
         }
-        let due = state.unflushed_bytes() >= node.config.segment_bytes
+        let demanded = node.purge_demand.older_than(Duration::ZERO);
+        let due = flushed < demanded && demanded <= applied
+            || state.unflushed_bytes() >= node.config.segment_bytes
             || applied > Some(flushed.unwrap_or(0) + FLUSH_ENTRIES)
             || clean_at.elapsed() >= FLUSH_AGE
             || last_change.1.elapsed() >= FLUSH_IDLE;
@@ -62,12 +84,14 @@ async fn purge(node: &Node, raft: &Raft, flushed: Option<u64>) -> Result<(), Fat
         (heard.at.elapsed() < HOLD_FOR_SILENT).then(|| heard.report.as_ref()?.flushed)
     });
     let held = needs.min().filter(|_| !node.disk.is_full()).unwrap_or(flushed);
-    let target = flushed.min(held.max(index_behind(node, hold_bytes)));
+    let demanded = node.purge_demand.older_than(DEMAND_GRACE);
+    let target = flushed.min(held.max(index_behind(node, hold_bytes)).max(demanded));
     let Some(target) = target.filter(|_| target > node.store.purged()) else { return Ok(()) };
     raft.trigger().purge_log(target).await?;
 
     // Raft puts a purge off while it is streaming those entries to anyone.
-    let too_far = index_behind(node, hold_bytes.max(STREAM_LAG_BYTES)).min(Some(target));
+    let too_far =
+        index_behind(node, hold_bytes.max(STREAM_LAG_BYTES)).max(demanded).min(Some(target));
     let progress = raft.data_metrics().borrow_watched().replication.clone().unwrap_or_default();
     for link in peers {
         if progress.get(&link.id).is_some_and(|matched| matched.map(|it| it.index) < too_far) {

@@ -1,65 +1,35 @@
-//! Gives back the disk that dead parts hold.
+//! Gives back the disk that dead parts hold, and runs the other rules that rewrite segments.
 //!
 //! A purged segment with nothing live goes at once. Sparse ones are rewritten, the most wasteful
 //! first, but only while the segments take more than twice what is live: a queue that is being
-//! drained in order frees whole segments by itself, and copying from it would be wasted.
+//! drained in order frees whole segments by itself, and copying from it would be wasted. The rest
+//! is left to [`Linger`].
 //!
-//! Only what is dead in the state on disk counts, since a crash goes back to that state. A segment
-//! is measured again only when the state has hinted that enough of it may have died.
+//! A segment is measured again only when the state has hinted that enough of it may have died.
 
 use std::{
     collections::BTreeMap,
     ops::Range,
     sync::Arc,
-    thread,
     time::{Duration, Instant},
 };
 
-use holdfast_journal::{Error, SegmentInfo};
-use tokio::runtime::Handle;
+use holdfast_journal::SegmentInfo;
 
-use crate::{
-    Live, StorageError,
-    node::Node,
-    peer::link::{self, Lane},
-    wire::LiveQuery,
+use super::{
+    linger::Linger,
+    moving::Mover,
+    rewrite::{Halt, Rewriter, Target},
 };
+use crate::{StorageError, node::Node};
 
 const INTERVAL: Duration = Duration::from_millis(500);
 /// A peer gives no hints, so every round measures everything.
 const INTERVAL_ASIDE: Duration = Duration::from_secs(2);
-const PEER_TIMEOUT: Duration = Duration::from_secs(5);
 const SLACK_SEGMENTS: u64 = 2;
-const COPY_BYTES_PER_SECOND: f64 = (64 << 20) as f64;
-const PAGE_ENTRIES: usize = 256;
 /// About what the journal adds to a record and to a part.
 const RECORD_BYTES: u64 = 80;
 const PART_BYTES: u64 = 12;
-
-type Keep = BTreeMap<u64, Vec<u32>>;
-
-/// Why a round ends early.
-enum Halt {
-    /// Pinned, changed by a repair, out of room, or without a peer's answer.
-    Later,
-    Failed(StorageError),
-}
-
-impl From<StorageError> for Halt {
-    fn from(error: StorageError) -> Self {
-        Self::Failed(error)
-    }
-}
-
-impl From<Error> for Halt {
-    fn from(error: Error) -> Self {
-        match error {
-            Error::Pinned | Error::Changed => Self::Later,
-            error if error.is_disk_full() => Self::Later,
-            error => Self::Failed(error.into()),
-        }
-    }
-}
 
 struct Usage {
     segment: SegmentInfo,
@@ -93,82 +63,107 @@ impl Usage {
 }
 
 struct Reclaimer {
-    node: Arc<Node>,
-    runtime: Handle,
+    rewriter: Rewriter,
     /// The purged segments, in rising order.
     usages: Vec<Usage>,
-    /// This node hears no acks, so it goes by what a peer says is live.
-    aside: bool,
+    linger: Linger,
+    mover: Mover,
 }
 
 pub async fn run(node: Arc<Node>) -> Result<(), StorageError> {
-    let mut reclaimer =
-        Reclaimer { node, runtime: Handle::current(), usages: Vec::new(), aside: false };
+    let (rewriter, linger) = (Rewriter::new(node.clone()), Linger::new());
+    let mut reclaimer = Reclaimer { rewriter, usages: Vec::new(), linger, mover: Mover::default() };
     loop {
-        tokio::time::sleep(if reclaimer.aside { INTERVAL_ASIDE } else { INTERVAL }).await;
-        let round = tokio::task::spawn_blocking(move || (reclaimer.round(), reclaimer));
-        reclaimer = match round.await? {
-            (Err(Halt::Failed(error)), _) => return Err(error),
-            (_, reclaimer) => reclaimer,
-        };
+        let interval = if reclaimer.rewriter.aside { INTERVAL_ASIDE } else { INTERVAL };
+        _ = tokio::time::timeout(interval, node.erasure.sweep_wanted.notified()).await;
+        let round = tokio::task::spawn_blocking(move || reclaimer.round().map(|()| reclaimer));
+        reclaimer = round.await??;
+    }
+}
+
+/// Work that must wait is simply tried again in the next round.
+fn unless_later(result: Result<(), Halt>) -> Result<(), StorageError> {
+    match result {
+        Err(Halt::Failed(error)) => Err(error),
+        Ok(()) | Err(Halt::Later) => Ok(()),
     }
 }
 
 impl Reclaimer {
-    fn round(&mut self) -> Result<(), Halt> {
-        let node = self.node.clone();
+    fn round(&mut self) -> Result<(), StorageError> {
+        let node = self.rewriter.node.clone();
         node.offers.expire(&node.store)?;
-        self.aside = node.disk.is_aside();
-        if self.aside {
+        self.rewriter.aside = node.disk.is_aside();
+        // Before the hints, which then cover all that had died when it was asked for.
+        let sweep = node.erasure.sweep();
+        let hints = node.store.state.take_released();
+        unless_later(self.free_space(&hints))?;
+        self.linger.take_stock(&node, &hints);
+        let Self { rewriter, linger, mover, .. } = self;
+        if !rewriter.aside {
+            unless_later(sweep.map_or(Ok(()), |sweep| linger.sweep(rewriter, &sweep)))?;
+            unless_later(linger.round(rewriter))?;
+            unless_later(mover.round(rewriter))?;
+        }
+        rewriter.tidy();
+        Ok(())
+    }
+
+    fn free_space(&mut self, hints: &[(Range<u64>, u64)]) -> Result<(), Halt> {
+        let node = self.rewriter.node.clone();
+        if self.rewriter.aside {
             self.usages.clear();
             node.store.journal.seal()?;
         }
-        self.take_stock();
+        self.take_stock(hints);
         let mut at = 0;
-        while let Some(usage) = self.usages.get(at) {
-            if usage.may_be_empty && self.live(usage.segment.indexes.clone(), 1)?.is_empty() {
-                self.ask_leave(usage.segment.indexes.clone(), &Keep::new())?;
-                node.store.journal.rewrite(usage.segment.indexes.clone(), &Keep::new(), drop)?;
+        while let Some(usage) = self.usages.get_mut(at) {
+            let indexes = usage.segment.indexes.clone();
+            usage.may_be_empty =
+                usage.may_be_empty && self.rewriter.live(indexes.clone(), 1)?.is_empty();
+            if usage.may_be_empty && self.rewriter.rewrite(indexes, Target::Anywhere(None))? {
                 self.usages.remove(at);
             } else {
-                self.usages[at].may_be_empty = false;
                 at += 1;
             }
         }
         let slack =
             if node.disk.is_full() { 0 } else { SLACK_SEGMENTS * node.config.segment_bytes };
-        let started = Instant::now();
+        let (started, mut refused) = (Instant::now(), Vec::new());
         // Ends in time for the next round to see what has died since.
-        while self.usages.iter().map(Usage::excess).sum::<i128>() > i128::from(slack)
-            && (self.aside || started.elapsed() < INTERVAL)
+        while (self.rewriter.aside || started.elapsed() < INTERVAL)
             && !node.closing.is_cancelled()
-            && let Some(worst) = (0..self.usages.len()).max_by_key(|at| self.usages[*at].excess())
+            && let Some(worst) = self.worst(slack, &refused)
         {
-            match self.usages[worst].released_bytes {
+            let usage = &self.usages[worst];
+            let start = usage.segment.indexes.start;
+            match usage.released_bytes {
                 Some(_) => self.measure(worst)?,
-                None => self.rewrite(worst)?,
+                None => refused.extend((!self.rewrite(worst)?).then_some(start)),
             }
         }
         Ok(())
     }
 
+    /// The most wasteful segment, if those that can be rewritten waste too much between them.
+    fn worst(&self, slack: u64, refused: &[u64]) -> Option<usize> {
+        let open = |usage: &Usage| !refused.contains(&usage.segment.indexes.start);
+        let excesses = self.usages.iter().enumerate().filter(|(_, usage)| open(usage));
+        let excesses = excesses.map(|(at, usage)| (usage.excess(), at));
+        let total: i128 = excesses.clone().map(|(excess, _)| excess).sum();
+        excesses.max().filter(|_| total > i128::from(slack)).map(|(_, at)| at)
+    }
+
     /// Brings the list of segments and their hints up to date.
-    fn take_stock(&mut self) {
-        let store = &self.node.store;
-        let limit = store.purged().min(store.state.flushed_index());
+    fn take_stock(&mut self, hints: &[(Range<u64>, u64)]) {
         let mut known: BTreeMap<_, _> =
             self.usages.drain(..).map(|it| (it.segment.indexes.start, it)).collect();
-        let purged = store
-            .journal
-            .segments()
-            .into_iter()
-            .filter(|it| it.indexes.end.checked_sub(1) <= limit);
-        self.usages.extend(purged.map(|segment| {
+        self.usages.extend(self.rewriter.purged().into_iter().map(|segment| {
             let usage =
                 known.remove(&segment.indexes.start).filter(|usage| usage.segment == segment);
             usage.unwrap_or_else(|| Usage::unmeasured(segment))
         }));
-        for (indexes, bytes) in store.state.take_released() {
+        for (indexes, bytes) in hints {
             let first =
                 self.usages.partition_point(|usage| usage.segment.indexes.end <= indexes.start);
             for usage in self.usages[first..]
@@ -176,58 +171,19 @@ impl Reclaimer {
                 .take_while(|it| it.segment.indexes.start < indexes.end)
             {
                 usage.released_bytes =
-                    Some(usage.released_bytes.unwrap_or(0).saturating_add(bytes));
+                    Some(usage.released_bytes.unwrap_or(0).saturating_add(*bytes));
                 usage.may_be_empty = true;
             }
         }
     }
 
-    fn live(&self, indexes: Range<u64>, limit: usize) -> Result<Vec<Live>, Halt> {
-        if !self.aside {
-            return Ok(self.node.store.state.live_on_disk(indexes, limit)?);
-        }
-        let peer = self.node.peers().into_iter().max_by_key(|link| link.answering()?.applied);
-        let peer = peer.ok_or(Halt::Later)?;
-        let query = LiveQuery { start: indexes.start, end: indexes.end, limit: limit as u32 };
-        let call =
-            async { link::within(PEER_TIMEOUT, peer.client(Lane::Bulk)?.list_live(query)).await };
-        let answer = self.runtime.block_on(self.node.closing.run_until_cancelled(call));
-        Ok(answer
-            .and_then(Result::ok)
-            .ok_or(Halt::Later)?
-            .entries
-            .into_iter()
-            .map(Into::into)
-            .collect())
-    }
-
-    fn keep(&self, mut indexes: Range<u64>) -> Result<Keep, Halt> {
-        let mut keep = Keep::new();
-        while !indexes.is_empty() {
-            let page = self.live(indexes.clone(), PAGE_ENTRIES)?;
-            indexes.start = page.last().map_or(indexes.end, |last| last.index + 1);
-            keep.extend(page.into_iter().map(|live| (live.index, live.positions)));
-        }
-        Ok(keep)
-    }
-
-    fn ask_leave(&self, indexes: Range<u64>, keep: &Keep) -> Result<(), Halt> {
-        let store = &self.node.store;
-        let read =
-            |index, positions: &[u32]| match store.journal.read_parts_uncached(index, positions) {
-                Ok(found) => found.into_iter().map(|part| part.here()).collect(),
-                Err(_) => vec![None; positions.len()],
-            };
-        let allowed =
-            store.state.with(|machine| Ok(machine.before_dropping(indexes, keep, &read)))?;
-        allowed.then_some(()).ok_or(Halt::Later)
-    }
-
     fn measure(&mut self, at: usize) -> Result<(), Halt> {
         let segment = self.usages[at].segment.clone();
         let (mut part_bytes, mut framing) = (0, 0);
-        for (index, positions) in self.keep(segment.indexes.clone())? {
-            let Some(outline) = self.node.store.journal.outline(index)?.here() else { continue };
+        for (index, positions) in self.rewriter.keep(segment.indexes.clone())? {
+            let Some(outline) = self.rewriter.node.store.journal.outline(index)?.here() else {
+                continue;
+            };
             let kept = outline
                 .lengths
                 .iter()
@@ -242,46 +198,31 @@ impl Reclaimer {
     }
 
     /// Rewrites a segment together with the small or sparse ones beside it, to keep the files few.
-    fn rewrite(&mut self, at: usize) -> Result<(), Halt> {
-        let (node, segment_bytes) = (&self.node, self.node.config.segment_bytes);
-        let mut room = segment_bytes.saturating_sub(self.usages[at].kept_bytes);
+    fn rewrite(&mut self, at: usize) -> Result<bool, Halt> {
+        let (own, segment_bytes) = (&self.usages[at], self.rewriter.node.config.segment_bytes);
+        let mut room = segment_bytes.saturating_sub(own.kept_bytes);
         let mut joins = |usage: &&Usage| {
             let worthwhile = usage.kept_bytes * 2 < usage.segment.bytes
                 || usage.segment.bytes < segment_bytes / 4;
-            worthwhile && room.checked_sub(usage.kept_bytes).map(|rest| room = rest).is_some()
+            worthwhile
+                && usage.segment.day == own.segment.day
+                && room.checked_sub(usage.kept_bytes).map(|rest| room = rest).is_some()
         };
         let first = at - self.usages[..at].iter().rev().take_while(&mut joins).count();
         let last = at + self.usages[at + 1..].iter().take_while(&mut joins).count();
         let indexes =
             self.usages[first].segment.indexes.start..self.usages[last].segment.indexes.end;
-
-        let (started, mut copied) = (Instant::now(), 0);
-        let throttle = |bytes: u64| {
-            copied += bytes;
-            let ahead = Duration::from_secs_f64(copied as f64 / COPY_BYTES_PER_SECOND)
-                .saturating_sub(started.elapsed());
-            if ahead > Duration::from_millis(10) && !node.closing.is_cancelled() {
-                thread::sleep(ahead);
-            }
-        };
-        let keep = self.keep(indexes.clone())?;
-        self.ask_leave(indexes.clone(), &keep)?;
-        let rewritten = node.store.journal.rewrite(indexes.clone(), &keep, throttle)?;
-        for (index, position) in rewritten.lost {
-            node.damage.note(index, &[position]);
+        if !self.rewriter.rewrite(indexes.clone(), Target::Anywhere(own.segment.day.as_deref()))? {
+            return Ok(false);
         }
-        let made = node
-            .store
-            .journal
-            .segments()
-            .into_iter()
-            .find(|it| indexes.contains(&it.indexes.start));
+        let made =
+            self.rewriter.purged().into_iter().find(|it| indexes.contains(&it.indexes.start));
         self.usages.splice(first..=last, made.clone().map(Usage::unmeasured));
         if let Some(made) = made {
             self.measure(first)?;
             // It is dense whatever the estimate of its framing says, so it cannot be chosen again.
             self.usages[first].kept_bytes = made.bytes;
         }
-        Ok(())
+        Ok(true)
     }
 }

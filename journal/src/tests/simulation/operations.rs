@@ -15,7 +15,8 @@ impl World {
         match self.random.u8(..100) {
             0..30 => self.append(),
             30..50 => self.unseen(self.store.commit()),
-            50..57 => self.unseen(self.store.upkeep()),
+            50..55 => self.unseen(self.store.upkeep()),
+            55..57 => self.scour(),
             57..59 => self.unseen(self.store.seal()),
             59..65 => self.truncate(),
             65..73 => self.purge(),
@@ -44,7 +45,10 @@ impl World {
             let length = if self.random.u8(..40) == 0 { 2500 } else { self.random.usize(..60) };
             let mut part = vec![0; length];
             self.random.fill(&mut part);
-            parts.extend((self.random.u8(..4) > 0).then(|| (position, Bytes::from(part))));
+            let part = Bytes::from(part);
+            // A shorter one could turn up by chance.
+            self.made.extend((length >= 16).then(|| part.clone()));
+            parts.extend((self.random.u8(..4) > 0).then_some((position, part)));
         }
         Entry { label: [self.random.u8(..); 32], parts, whole }
     }
@@ -106,9 +110,31 @@ impl World {
         }
         let mut after = self.model.clone();
         after.rewrite(indexes.clone(), &keep);
-        let result = self.store.rewrite(indexes, &keep, |_| ());
+        let result = match self.random.choice([None, None, Some("2026-01-01"), Some("2026-01-02")])
+        {
+            Some(Some(day)) => self.store.move_to_history(day, indexes, &keep, |_| ()),
+            _ => self.store.rewrite(indexes, &keep, |_| ()),
+        };
         assert!(result.iter().all(|rewritten| rewritten.lost.is_empty()));
         self.outcome(result, vec![after]);
+    }
+
+    /// Afterwards no file may have a part that was ever dropped, even after a power cut.
+    fn scour(&mut self) {
+        let result = self.store.scour().and_then(|()| self.store.tidy_history(|_| true));
+        if !self.outcome(result, Vec::new()) {
+            return;
+        }
+        self.calmly(|world| {
+            if world.random.bool() {
+                world.restart(Vec::new());
+            }
+            let kept =
+                Vec::from_iter(world.model.records.values().flat_map(|it| it.parts.values()));
+            for part in world.made.iter().filter(|part| !kept.contains(part)) {
+                assert!(!world.disk.holds(part), "a dropped part is still on disk");
+            }
+        });
     }
 
     /// Restores whole records above the purge point, or adds parts below it.
@@ -175,7 +201,12 @@ impl World {
     /// Harms any one file. Exactly what is lost must be reported, and restoring it must heal all.
     fn damage_and_mend(&mut self) {
         self.store.commit().and_then(|()| self.store.upkeep()).unwrap();
-        let name = self.random.choice(self.disk.names("")).unwrap();
+        // Damage can leave pieces of a part that no record accounts for.
+        self.made.clear();
+        let mut names = self.disk.names("");
+        // Without one of these the journal refuses to start.
+        names.retain(|name| !name.ends_with(".owner"));
+        let name = self.random.choice(names).unwrap();
         let at = self.random.usize(..self.disk.content(&name).len().max(1));
         match self.random.u8(..4) {
             0 => self.disk.delete(&name),

@@ -20,6 +20,8 @@ pub struct World {
     pub options: Options,
     pub store: Arc<Store>,
     pub model: Model,
+    /// Parts that have been given to the store, to look for once they are dropped.
+    pub made: Vec<bytes::Bytes>,
     /// The end of the records whose appends have been confirmed.
     pub confirmed: Arc<AtomicU64>,
     /// Whether recoveries are interrupted too.
@@ -36,9 +38,9 @@ impl World {
             create: true,
         };
         let disk = MemoryDisk::new(random.u64(..));
-        let store = Arc::new(Store::open(disk.folder(), options).unwrap().0);
-        let (model, confirmed) = Default::default();
-        Self { random, disk, options, store, model, confirmed, stormy }
+        let store = Arc::new(Store::open(disk.folder(), Some(disk.history()), options).unwrap().0);
+        let (model, made, confirmed) = Default::default();
+        Self { random, disk, options, store, model, made, confirmed, stormy }
     }
 
     pub fn arm_random_fault(&mut self) {
@@ -55,7 +57,9 @@ impl World {
             self.confirmed.fetch_min(self.model.log.end, SeqCst);
             return true;
         };
-        assert!(matches!(error, Error::Disk { .. } | Error::Poisoned(_)), "{error}");
+        let injected =
+            matches!(error, Error::Disk { .. } | Error::Poisoned(_) | Error::HistoryAway { .. });
+        assert!(injected, "{error}");
         self.disk.state().full = false;
         if self.disk.state().crashed || self.store.tail.lock().running().is_err() {
             self.restart(stages);
@@ -95,7 +99,8 @@ impl World {
                 self.arm_random_fault();
             }
             let options = self.options;
-            if let Ok((store, recovery)) = Store::open(self.disk.folder(), options)
+            if let Ok((store, recovery)) =
+                Store::open(self.disk.folder(), Some(self.disk.history()), options)
                 && !self.disk.state().crashed
             {
                 self.store = Arc::new(store);
@@ -111,7 +116,8 @@ impl World {
 
     /// Checks that a killed node's files would pass an offline verification.
     pub fn inspect(&mut self) {
-        let inspection = self.calmly(|world| Inspection::of(world.disk.folder()).unwrap());
+        let inspection = self
+            .calmly(|world| Inspection::of(world.disk.folder(), |_| world.disk.history()).unwrap());
         assert_eq!(inspection.recovery.damaged, []);
         for segment in inspection.segments {
             assert!(segment.damaged.is_empty() && segment.unreadable.is_empty(), "{segment:?}");

@@ -1,12 +1,17 @@
 //! Erasing messages from everything that has them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use holdfast_client::proto::{Code, EraseRequest, Erased, Failure, Filter, MessageId};
+use holdfast_replication::{Member, Role};
 use holdfast_state::{
     Hit, Reply,
     format::{Erase, command::Verb},
 };
+use tokio::time::{Instant, sleep};
 
 use super::finder::Purpose;
 use crate::Broker;
@@ -14,6 +19,9 @@ use crate::Broker;
 /// The most messages that one erase takes, and that one entry does.
 const MESSAGES: usize = 1_000_000;
 const STEP_MESSAGES: usize = 1024;
+/// Well within a client's usual timeout.
+const REMOVAL_WAIT: Duration = Duration::from_secs(15);
+const REMOVAL_POLL: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 struct Found {
@@ -113,9 +121,26 @@ impl Broker {
         Ok(last_index)
     }
 
-    /// Reports which nodes have removed the bytes of everything erased up to an entry.
-    async fn await_removal(&self, _index: u64, erased: &mut Erased) {
-        erased.pending_nodes =
-            self.replica.view().members.into_iter().map(|member| member.name).collect();
+    /// Gives the nodes that answer some time to remove the bytes of everything erased up to an
+    /// entry, and reports which have.
+    async fn await_removal(&self, index: u64, erased: &mut Erased) {
+        let deadline = Instant::now() + REMOVAL_WAIT;
+        let is_clean = |member: &Member| member.erased_through >= index;
+        let members = loop {
+            let members = self.replica.refresh().await.members;
+            let awaited = |member: &Member| !is_clean(member) && member.role != Role::Unreachable;
+            if !members.iter().any(awaited) || Instant::now() >= deadline {
+                break members;
+            }
+            sleep(REMOVAL_POLL).await;
+        };
+        for member in members {
+            let list =
+                if is_clean(&member) { &mut erased.clean_nodes } else { &mut erased.pending_nodes };
+            list.push(member.name.clone());
+            if !member.archive_dir.is_empty() {
+                erased.archives.insert(member.name, member.archive_dir);
+            }
+        }
     }
 }

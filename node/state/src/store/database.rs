@@ -1,7 +1,12 @@
 //! Opening, flushing, copying and checking the RocksDB folder.
 
-use std::{fs, path::Path, sync::Arc};
+use std::{
+    fs,
+    path::Path,
+    sync::{Arc, Weak},
+};
 
+use parking_lot::Mutex;
 use rocksdb::{
     BlockBasedOptions, BottommostLevelCompaction, Cache, CompactOptions, DB, DBCompressionType,
     IteratorMode, LogLevel, Options, ReadOptions, WriteBatch, WriteOptions, checkpoint::Checkpoint,
@@ -9,52 +14,84 @@ use rocksdb::{
 
 use super::{Result, StateError};
 
+const LINKS: &str = "scrub";
 const MEMTABLE_BYTES: usize = 16 << 20;
 const BLOCK_CACHE_BYTES: usize = 16 << 20;
 
 /// An open state folder. Its calls block, and need no lock on the machine.
 #[derive(Clone)]
-pub struct Database(Arc<DB>);
+pub struct Database(Arc<Shared>);
+
+struct Shared {
+    db: DB,
+    /// The entry that each view is at. A view keeps the values of its time in the files.
+    views: Mutex<Vec<Weak<Option<u64>>>>,
+    /// Held while the scrub has links to the files.
+    scrubbing: Mutex<()>,
+}
 
 impl Database {
+    fn new(db: DB) -> Self {
+        Self(Arc::new(Shared { db, views: Mutex::default(), scrubbing: Mutex::default() }))
+    }
+
     pub(crate) fn open(folder: &Path, create: bool) -> Result<Self> {
         let mut options = options();
         options.create_if_missing(create);
-        Ok(Self(Arc::new(DB::open(&options, folder)?)))
+        Ok(Self::new(DB::open(&options, folder)?))
     }
 
     /// Opens a checkpoint, or a stopped node's state, without writing to it.
     pub fn open_read_only(folder: &Path) -> Result<Self> {
-        Ok(Self(Arc::new(DB::open_for_read_only(&options(), folder, false)?)))
+        Ok(Self::new(DB::open_for_read_only(&options(), folder, false)?))
     }
 
     pub(crate) fn raw(&self) -> &DB {
-        &self.0
+        &self.0.db
     }
 
     pub(crate) fn write(&self, batch: WriteBatch) -> Result<()> {
         let mut options = WriteOptions::default();
         options.disable_wal(true);
-        Ok(self.0.write_opt(batch, &options)?)
+        Ok(self.raw().write_opt(batch, &options)?)
     }
 
     /// Makes what the machine has committed durable.
     pub fn flush(&self) -> Result<()> {
-        Ok(self.0.flush()?)
+        Ok(self.raw().flush()?)
     }
 
-    /// Rewrites every file, so that none has the bytes of a value that has since been replaced.
-    pub fn shed(&self) -> Result<()> {
+    /// Notes that a view is at this entry, for as long as the result lives.
+    pub(crate) fn note_view(&self, index: Option<u64>) -> Arc<Option<u64>> {
+        let (note, mut views) = (Arc::new(index), self.0.views.lock());
+        views.retain(|view| view.strong_count() > 0);
+        views.push(Arc::downgrade(&note));
+        note
+    }
+
+    /// Rewrites every file, so that none has the bytes of a value that was replaced up to an entry.
+    /// With `false` a reader still holds on to some, and it must be called again.
+    pub fn shed(&self, through: u64) -> Result<bool> {
+        if self.0.views.lock().iter().filter_map(Weak::upgrade).any(|index| *index < Some(through))
+        {
+            return Ok(false);
+        }
         self.flush()?;
+        let old = self.raw().live_files()?;
         let mut options = CompactOptions::default();
-        options.set_bottommost_level_compaction(BottommostLevelCompaction::ForceOptimized);
-        self.0.compact_range_opt(None::<&[u8]>, None::<&[u8]>, &options);
-        Ok(())
+        options.set_exclusive_manual_compaction(true);
+        options.set_bottommost_level_compaction(BottommostLevelCompaction::Force);
+        self.raw().compact_range_opt(None::<&[u8]>, None::<&[u8]>, &options);
+        let _turn = self.0.scrubbing.lock();
+        self.clear_links()?;
+        // A compaction does not report its failure, and an open iterator delays the deletions.
+        let folder = self.raw().path();
+        Ok(!old.iter().any(|file| folder.join(file.name.trim_start_matches('/')).exists()))
     }
 
     /// Writes what the machine has committed into a new folder.
     pub fn checkpoint(&self, folder: &Path) -> Result<()> {
-        Ok(Checkpoint::new(&self.0)?.create_checkpoint(folder)?)
+        Ok(Checkpoint::new(self.raw())?.create_checkpoint(folder)?)
     }
 
     /// Reads every file of a folder that is not open against its checksums.
@@ -62,7 +99,7 @@ impl Database {
         let mut options = ReadOptions::default();
         options.fill_cache(false);
         Self::open_read_only(folder)?
-            .0
+            .raw()
             .iterator_opt(IteratorMode::Start, options)
             .try_for_each(|row| Ok(row.map(drop)?))
     }
@@ -70,16 +107,19 @@ impl Database {
     /// Checks this database's files. It reads hard links to them, since its own caches and open
     /// descriptors would hide damage.
     pub fn scrub(&self) -> Result<()> {
-        let links = self.0.path().join("scrub");
-        let clear = || match fs::remove_dir_all(&links) {
+        let (_turn, links) = (self.0.scrubbing.lock(), self.raw().path().join(LINKS));
+        self.clear_links()?;
+        let verdict = self.checkpoint(&links).and_then(|()| Self::scrub_folder(&links));
+        verdict.and(self.clear_links())
+    }
+
+    fn clear_links(&self) -> Result<()> {
+        match fs::remove_dir_all(self.raw().path().join(LINKS)) {
             Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
                 Err(StateError::Storage(error.to_string()))
             }
             _ => Ok(()),
-        };
-        clear()?;
-        let verdict = self.checkpoint(&links).and_then(|()| Self::scrub_folder(&links));
-        verdict.and(clear())
+        }
     }
 }
 
