@@ -17,7 +17,7 @@ use crate::{
     Config, StorageError,
     cluster::{clock::Clock, failover::Contact, route::Router, view::Pace},
     peer::link::{Link, Links},
-    raft::{Raft, Roster, Types, fresh_id, roster_index},
+    raft::{Raft, Roster, Seat, Types, fresh_id, roster_index},
     repair::{damage::Damage, offers::Offers},
     store::Store,
     upkeep::{disk::Disk, erasure::Erasure, folders::Folders, purge::Demand},
@@ -138,11 +138,14 @@ impl Node {
         self.roster().get_node(&raft_id).map(|seat| self.links.to(cluster_id, raft_id, seat))
     }
 
-    /// The other members: neither this node's former self nor a seat that nobody has claimed.
+    /// The other members: neither a former self at this address nor a seat that nobody has claimed.
     pub fn peers(&self) -> Vec<Arc<Link>> {
         let (cluster_id, roster) = (self.store.identity.get().cluster_id, self.roster());
-        let others =
-            roster.nodes().filter(|(_, seat)| !seat.vacant && seat.name != self.config.name);
+        let own = roster.get_node(&self.raft_id());
+        let is_self = |seat: &Seat| {
+            seat.name == self.config.name && own.is_none_or(|own| own.address == seat.address)
+        };
+        let others = roster.nodes().filter(|(_, seat)| !seat.vacant && !is_self(seat));
         others.map(|(id, seat)| self.links.to(cluster_id, *id, seat)).collect()
     }
 

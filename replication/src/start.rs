@@ -12,7 +12,7 @@ use crate::{
     node::Node,
     peer::{link, network::Network, server},
     raft::{self, Raft},
-    repair::{entries, offers::OFFERS, parts, startup},
+    repair::{catch_up, entries, offers::OFFERS, parts, startup},
     store::{
         self, Store,
         apply::Applier,
@@ -54,6 +54,14 @@ pub enum StartError {
         own: u64,
         /// The other nodes'.
         theirs: u64,
+    },
+    /// The data folder is a cluster of one, and another cluster has this node as a member.
+    #[error("{} is a cluster of its own, but {caller}'s cluster has this node as a member: move the folder away, list the members under [peers], and start again", folder.display())]
+    Double {
+        /// The data folder.
+        folder: PathBuf,
+        /// A member of the other cluster.
+        caller: String,
     },
     /// The cluster was recovered from another node, and has a new id.
     #[error("the cluster was recovered from {survivor} without this node: move {} away, run `holdfast cluster member add`, and start again", folder.display())]
@@ -108,6 +116,7 @@ pub async fn start(
     node.spawn(probe::run(node.clone()));
     node.spawn(probe::search(node.clone()));
     node.spawn(seat::follow(node.clone()));
+    node.spawn(catch_up::release_when_starved(node.clone()));
     node.spawn(run_raft(node.clone()));
     Ok((node, lock))
 }

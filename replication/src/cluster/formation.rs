@@ -84,6 +84,24 @@ pub fn check_cluster(
     Ok(())
 }
 
+/// Fails if this node is a cluster by itself while a working one expects it. It was wiped, and
+/// founded its own while the others could not reach it.
+pub async fn check_not_a_double(node: &Node) -> Result<(), StartError> {
+    let own = node.store.identity.get();
+    if own.cluster_id == 0 || !node.peers().is_empty() {
+        return Ok(());
+    }
+    let caller = node.invited_by.lock().take();
+    let greetings = greet_all(caller).await;
+    match greetings.values().find(|it| it.has_leader && !own.descends_from(it.cluster_id)) {
+        Some(other) => Err(StartError::Double {
+            folder: node.config.data_dir.clone(),
+            caller: other.name.clone(),
+        }),
+        None => Ok(()),
+    }
+}
+
 /// Returns once this node has a cluster, and says whether it had to apply under a new id.
 pub async fn enter(node: &Node) -> Result<bool, StorageError> {
     let (started, mut pause) = (Instant::now(), Duration::from_millis(10));

@@ -20,13 +20,13 @@ use super::{
         AdminError::{self, OutcomeUnknown, Refused, Unavailable},
         Verdict,
     },
-    failover, formation, probe,
+    failover, formation, probe, view,
 };
 use crate::{
     node::Node,
     peer::link::{self, Link},
     raft::{LogId, Raft, Roster, Seat, fresh_id},
-    wire::{Applicant, Change, change::Kind},
+    wire::{Applicant, Change, Report, change::Kind},
 };
 
 const MAX_MEMBERS: usize = 9;
@@ -144,6 +144,18 @@ impl<'a> Chair<'a> {
         *self.raft.data_metrics().borrow_watched().replication.as_ref()?.get(&id)?
     }
 
+    fn report(&self, id: u64) -> Option<Arc<Report>> {
+        match id == self.node.raft_id() {
+            true => Some(Arc::new(view::report(self.node))),
+            false => self.node.link(id)?.answering(),
+        }
+    }
+
+    /// Whether a member has a good copy of every live message that any member has.
+    fn is_sound(&self, id: u64) -> bool {
+        self.report(id).is_some_and(|report| !report.unchecked && report.damage.is_empty())
+    }
+
     /// Puts a seat in place of any learner of the same name.
     async fn put(&self, id: u64, seat: Seat) -> Done {
         let earlier = ChangeMembers::RemoveNodes(self.ids(&seat.name).1);
@@ -217,12 +229,20 @@ impl<'a> Chair<'a> {
         }
         probe::round(self.node).await;
         let ready =
-            |link: Arc<Link>| link.answering().is_some_and(|report| report.holdup.is_empty());
+            |link: Arc<Link>| link.answering().is_some_and(|report| failover::can_lead(&report));
         let up =
             remaining.iter().filter(|id| **id == own_id || self.node.link(**id).is_some_and(ready));
         if up.count() * 2 <= remaining.len() {
             return Err(Unavailable(format!(
                 "without {name}, no majority of the voters is up: remove those that are down first"
+            )));
+        }
+        // One that does not answer has no copy to offer, and may be what a repair is waiting for.
+        if voters.iter().any(|id| self.report(*id).is_some())
+            && !remaining.iter().any(|id| self.is_sound(*id))
+        {
+            return Err(Unavailable(format!(
+                "{name} may have the only good copy of some messages, until another voter has checked and repaired its own"
             )));
         }
         if voters.contains(&own_id) {
@@ -271,7 +291,11 @@ impl<'a> Chair<'a> {
         let ready = |link: &Arc<Link>| {
             self.roster.membership().learner_ids().any(|id| id == link.id)
                 && self.matched(link.id) >= Some(target)
-                && link.answering().is_some_and(|report| failover::can_lead(&report))
+                && link
+                    .answering()
+                    .is_some_and(|report| failover::can_lead(&report) && !report.unchecked)
+                && (self.is_sound(link.id)
+                    || self.ids(&link.name).0.iter().all(|id| self.report(*id).is_none()))
         };
         let Some(learner) = self.node.peers().into_iter().find(ready) else { return Vec::new() };
         let former = self.ids(&learner.name).0;

@@ -37,6 +37,7 @@ pub async fn run(node: Arc<Node>) -> Result<(), Infallible> {
         log_changes(&peers, &mut logged_down);
         let mut reports = peers.iter().filter_map(|link| link.recent());
         let hurried = !node.clock.lock().is_settled()
+            || node.disk.is_full()
             || reports.any(|report| report.free_disk_bytes < report.min_free_disk_bytes / 2);
         time::sleep_until(started + if hurried { HURRIED_INTERVAL } else { INTERVAL }).await;
     }
@@ -115,6 +116,7 @@ fn log_changes(peers: &[Arc<Link>], logged_down: &mut Vec<u64>) {
 pub async fn search(node: Arc<Node>) -> Result<(), String> {
     loop {
         time::sleep(SEARCH_INTERVAL).await;
+        formation::check_not_a_double(&node).await.map_err(|error| error.to_string())?;
         let mut missing = node.peers();
         missing.retain(|link| link.recent().is_none());
         if missing.is_empty() {

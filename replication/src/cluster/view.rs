@@ -17,6 +17,7 @@ use super::{
 use crate::{
     node::Node,
     raft::{Seat, is_quorum},
+    upkeep::disk,
     wire::{Report, report},
 };
 
@@ -140,6 +141,9 @@ pub fn report(node: &Node) -> Report {
         journal_bytes: store.journal.disk_bytes(),
         disk_stalled: store.journal.stalled_for() > SLOW_SYNC,
         disk_full: node.disk.is_full(),
+        majority_has_room: disk::majority_has_room(node),
+        catching_up: node.catching_up.try_lock().is_err(),
+        unchecked: node.damage.is_unchecked(),
         repairs: node.damage.repairs(),
         holdup: node.holdup().unwrap_or_default(),
         erased_through: node.erasure.through(),

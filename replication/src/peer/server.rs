@@ -10,7 +10,10 @@ use tonic::{
     transport::{Server, server::TcpIncoming},
 };
 
-use super::{service::Service, *};
+use super::{
+    service::{NotForRaft, Service},
+    *,
+};
 use crate::{
     node::Node,
     wire::{discovery_server::DiscoveryServer, peer_server::PeerServer},
@@ -46,8 +49,16 @@ fn check_protocol(request: Request<()>) -> Result<Request<()>, Status> {
 }
 
 fn check_addressee(node: &Node, request: Request<()>) -> Result<Request<()>, Status> {
-    let request = check_protocol(request)?;
+    let mut request = check_protocol(request)?;
     let identity = node.store.identity.get();
+    let state_of = || node.store.state.applied().map(|mark| mark.cluster_id);
+    if identity.cluster_id == 0
+        && state_of().is_some_and(|id| Some(id) == header(&request, CLUSTER_HEADER))
+    {
+        // It has lost its identity, but may have the copy that its peers need to elect a leader.
+        request.extensions_mut().insert(NotForRaft);
+        return Ok(request);
+    }
     let refusal = if identity.cluster_id == 0 {
         "has not joined a cluster yet"
     } else if header(&request, CLUSTER_HEADER) != Some(identity.cluster_id) {

@@ -26,6 +26,10 @@ type Replies<T> = BoxStream<'static, Result<T, Status>>;
 #[derive(Clone)]
 pub struct Service(pub Arc<Node>);
 
+/// Marks a call that was let in without the right Raft id.
+#[derive(Clone)]
+pub struct NotForRaft;
+
 fn reply<T>(message: impl Into<T>) -> Reply<T> {
     Ok(Response::new(message.into()))
 }
@@ -35,22 +39,25 @@ fn unavailable(error: impl ToString) -> Status {
 }
 
 impl Service {
-    fn raft(&self) -> Result<&Raft, Status> {
-        self.0.raft.get().ok_or_else(|| unavailable("it is starting"))
+    fn raft<T>(&self, call: &Request<T>) -> Result<&Raft, Status> {
+        let addressed = call.extensions().get::<NotForRaft>().is_none();
+        self.0.raft.get().filter(|_| addressed).ok_or_else(|| unavailable("it is starting"))
     }
 
     /// Raft, unless this node has no room for more entries.
-    fn raft_with_room(&self) -> Result<&Raft, Status> {
+    fn raft_with_room<T>(&self, call: &Request<T>) -> Result<&Raft, Status> {
         if self.0.disk.is_aside() {
             return Err(Status::resource_exhausted("its disk is full"));
         }
-        self.raft()
+        self.raft(call)
     }
 
     /// The next request on a stream of entries, or `None` to end the stream.
     fn accept(&self, entries: Result<Entries, Status>) -> Option<AppendEntriesRequest<Types>> {
         let entries = entries.inspect_err(|_| self.0.contact.connection_broke()).ok()?;
-        self.raft_with_room().ok()?;
+        if self.0.disk.is_aside() {
+            return None;
+        }
         let request = AppendEntriesRequest::try_from(entries)
             .inspect_err(|error| tracing::warn!("refused entries from the leader: {error}"))
             .ok()?;
@@ -79,18 +86,19 @@ impl Peer for Service {
     type FetchPartsStream = Replies<PartsCopy>;
 
     async fn append(&self, entries: Request<Streaming<Entries>>) -> Reply<Self::AppendStream> {
-        let service = self.clone();
+        let (raft, service) = (self.raft_with_room(&entries)?, self.clone());
         let requests = entries
             .into_inner()
             .take_until(self.0.closing.clone().cancelled_owned())
             .scan((), move |(), entries| future::ready(service.accept(entries)));
-        let results = self.raft_with_room()?.stream_append(requests);
+        let results = raft.stream_append(requests);
         reply(results.map(|result| result.map(Into::into).map_err(unavailable)).boxed())
     }
 
     async fn heartbeat(&self, entries: Request<Entries>) -> Reply<Appended> {
+        let raft = self.raft(&entries)?;
         let request = AppendEntriesRequest::try_from(entries.into_inner())?;
-        let (raft, previous) = (self.raft()?, request.prev_log_id);
+        let previous = request.prev_log_id;
         let current = failover::heard(&self.0, request.vote);
         let response =
             match tokio::time::timeout(HEARTBEAT_WAIT, raft.append_entries(request)).await {
@@ -109,7 +117,7 @@ impl Peer for Service {
     }
 
     async fn pre_vote(&self, candidacy: Request<Candidacy>) -> Reply<Ballot> {
-        let (raft, request) = (self.raft()?, candidacy.into_inner().try_into()?);
+        let (raft, request) = (self.raft(&candidacy)?, candidacy.into_inner().try_into()?);
         if !failover::release_leader(&self.0, raft).await {
             return Err(unavailable("it still hears from a leader"));
         }
@@ -117,20 +125,27 @@ impl Peer for Service {
     }
 
     async fn request_vote(&self, candidacy: Request<Candidacy>) -> Reply<Ballot> {
-        reply(self.raft()?.vote(candidacy.into_inner().try_into()?).await.map_err(unavailable)?)
+        reply(
+            self.raft(&candidacy)?
+                .vote(candidacy.into_inner().try_into()?)
+                .await
+                .map_err(unavailable)?,
+        )
     }
 
     async fn hand_over(&self, succession: Request<Succession>) -> Reply<Nothing> {
+        let raft = self.raft(&succession)?;
         let Succession { from, to, last } = succession.into_inner();
         let request =
             TransferLeaderRequest::new(wire::required_vote(from)?, to, last.map(Into::into));
-        let outcome = self.raft()?.handle_transfer_leader(request).await.map_err(unavailable)?;
+        let outcome = raft.handle_transfer_leader(request).await.map_err(unavailable)?;
         outcome.map_err(unavailable).and(reply(Nothing {}))
     }
 
     async fn catch_up(&self, order: Request<CatchUpOrder>) -> Reply<Vote> {
+        let raft = self.raft_with_room(&order)?.clone();
         let CatchUpOrder { vote, at_least } = order.into_inner();
-        let (raft, vote) = (self.raft_with_room()?.clone(), wire::required_vote(vote)?);
+        let vote = wire::required_vote(vote)?;
         reply(catch_up::follow(&self.0, raft, vote, at_least).await?)
     }
 
@@ -138,7 +153,8 @@ impl Peer for Service {
         &self,
         submissions: Request<Streaming<Submission>>,
     ) -> Reply<Self::ForwardStream> {
-        let writing = route::accept(&self.0, self.raft()?, submissions.into_inner()).await?;
+        let writing =
+            route::accept(&self.0, self.raft(&submissions)?, submissions.into_inner()).await?;
         reply(futures::stream::once(writing).filter_map(|()| future::ready(None)).boxed())
     }
 

@@ -31,6 +31,7 @@ const OFFER_TIMEOUT: Duration = Duration::from_secs(120);
 const CHUNK_TIMEOUT: Duration = Duration::from_secs(20);
 const PAGE_ENTRIES: usize = 256;
 const WRITE_BYTES: usize = 4 << 20;
+const STARVED_PATIENCE: Duration = Duration::from_secs(5);
 const FAILURE_PAUSE: Duration = Duration::from_millis(500);
 
 /// Catches up at a leader's word, and returns this node's vote.
@@ -83,7 +84,7 @@ async fn install_until(
             .await
             .map_err(|it| Status::unavailable(it.to_string()))?;
         node.store.blocking(staged::discard).await?;
-        node.damage.scrub_wanted.notify_one();
+        node.damage.want_scrub(false);
         tracing::info!("caught up to entry {index}");
     }
     Ok(node.store.identity.vote().unwrap_or(vote))
@@ -104,10 +105,28 @@ pub async fn stage(node: &Node, source: &Link, at_least: u64) -> Result<Mark, St
 }
 
 fn check_room(node: &Node) -> Result<(), Status> {
-    if node.disk.is_aside() || node.disk.free_bytes() < 2 * node.config.segment_bytes {
+    if !node.disk.has_room_to_catch_up(&node.config) {
         return Err(Status::resource_exhausted("this node's disk is full"));
     }
     Ok(())
+}
+
+/// Gives up an unfinished catch-up that has run out of room. Reclaim cannot shrink it, so it would
+/// hold the disk even after all that it fetched had died.
+pub async fn release_when_starved(node: Arc<Node>) -> Result<(), StorageError> {
+    let mut was_starved = false;
+    loop {
+        tokio::time::sleep(STARVED_PATIENCE).await;
+        let starved = node.disk.hears_no_acks();
+        if mem::replace(&mut was_starved, starved) && starved {
+            let _turn = node.catching_up.lock().await;
+            let release = |store: &Store| match staged::resume(store)? {
+                Some((plan, _)) if plan.step() != Step::Install => staged::discard(store),
+                _ => Ok(()),
+            };
+            node.store.blocking(release).await?;
+        }
+    }
 }
 
 /// A staged checkpoint that turns out to be damaged is fetched again.

@@ -26,8 +26,18 @@ pub struct Damage {
     pub findings: tokio::sync::Mutex<Findings>,
     /// Wakes the task that mends parts.
     pub noted: Notify,
-    /// Asks for a scrub ahead of time.
+    /// Wakes the scrub ahead of time.
     pub scrub_wanted: Notify,
+    scrubs: Mutex<Scrubs>,
+}
+
+/// Requests for a scrub, by number. The first is implied by the start.
+#[derive(Default)]
+struct Scrubs {
+    wanted: u64,
+    /// The last that was made because parts are known to be gone.
+    for_damage: Option<u64>,
+    done: Option<u64>,
 }
 
 impl Damage {
@@ -56,6 +66,28 @@ impl Damage {
     pub fn clear(&self, index: u64, positions: impl IntoIterator<Item = u32>) {
         let mut parts = self.parts.lock();
         positions.into_iter().for_each(|position| _ = parts.remove(&(index, position)));
+    }
+
+    /// Asks for all live parts to be read. If some are known to be gone, that counts as damage until
+    /// the scrub has found out which.
+    pub fn want_scrub(&self, parts_are_gone: bool) {
+        let mut scrubs = self.scrubs.lock();
+        scrubs.wanted += 1;
+        if parts_are_gone {
+            scrubs.for_damage = Some(scrubs.wanted);
+        }
+        self.scrub_wanted.notify_one();
+    }
+
+    /// Returns what to call when the scrub that starts now has read everything.
+    pub fn begin_scrub(&self) -> impl FnOnce() {
+        let wanted = self.scrubs.lock().wanted;
+        move || self.scrubs.lock().done = Some(wanted)
+    }
+
+    pub fn is_unchecked(&self) -> bool {
+        let scrubs = self.scrubs.lock();
+        scrubs.done < Some(scrubs.wanted)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -105,7 +137,11 @@ impl Damage {
     /// In words, or empty: the damage under repair, and that which no replica can repair.
     pub fn describe(&self) -> (String, String) {
         let (lost, entries) = (self.lost(), self.lost_entries());
+        let Scrubs { for_damage, done, .. } = *self.scrubs.lock();
         let damage = match self.parts.lock().len().saturating_sub(lost.len()) {
+            0 if done < for_damage => {
+                "has lost files, and is finding out which messages they held".into()
+            }
             0 => String::new(),
             count => {
                 format!("has {count} damaged messages that it has not fetched from a peer yet")

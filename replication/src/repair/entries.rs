@@ -5,6 +5,7 @@
 //!
 //! - the entries on both sides having one leader, the vote counting as the side after the last;
 //! - a peer that has the next entry too, since logs that share an entry share all before it;
+//! - a peer whose entry is from the next one's leader, which wrote only one at that index;
 //! - for the last entry, a peer that has the entry before the damage, and there one from a leader no
 //!   older than the vote. That leader had every entry that this node helped to commit.
 
@@ -84,7 +85,9 @@ impl Surroundings {
             };
             let proven = match is_last {
                 true => witness.is_none_or(shares) && log_id.leader_id >= self.voted_for,
-                false => witness.is_some_and(shares),
+                false => {
+                    witness.is_some_and(|next| shares(next) || next.leader_id == log_id.leader_id)
+                }
             };
             proven.then_some(log_id)
         });
@@ -194,10 +197,11 @@ async fn replace(
                 .await
                 .map(|()| None);
         }
-        None => LogId::new(
-            around.before(index).map_or(LeaderId { term: 0, node_id: 0 }, |it| it.leader_id),
-            index,
-        ),
+        // No peer has an entry under this id, or `identify` would have taken it. One may have
+        // another under the id of the leader before.
+        None => {
+            LogId::new(around.witness(index).map_or(around.voted_for, |next| next.leader_id), index)
+        }
     };
     around.known.insert(index, log_id);
     if index == 0 || remains.as_ref().is_some_and(|record| entry::is_membership(&record.label)) {

@@ -4,7 +4,8 @@
 use std::{
     collections::BTreeMap,
     fs::{self, File},
-    io::{self, Read, Seek, SeekFrom},
+    io,
+    os::unix::fs::FileExt,
     path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, Instant},
@@ -23,19 +24,18 @@ use crate::{
 pub const OFFERS: &str = "offers";
 const CHUNK_BYTES: u64 = 2 << 20;
 const IDLE_LIFE: Duration = Duration::from_secs(20);
-const MAX_OFFERS: usize = 4;
+const MAX_OFFERS: usize = 8;
 
 struct Offer {
     checkpoint: Checkpoint,
-    index: u64,
     used: Instant,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Offers {
     /// Oldest first.
     open: Arc<Mutex<Vec<Offer>>>,
-    /// Held while one is made, so that two callers share it.
+    /// Held while one is made, so that a withdrawal cannot miss it.
     making: Arc<Mutex<()>>,
 }
 
@@ -52,37 +52,40 @@ impl Offers {
         if store.state.applied_index() < Some(query.at_least) {
             return Err(Status::unavailable("it has not applied that far"));
         }
-        let (open, making) = (self.open.clone(), self.making.clone());
-        // All on the blocking thread, so that a caller who hangs up leaves an offer to resume.
-        let find_or_make = move |store: &Store| {
-            let _turn = making.lock();
-            let fits = |offer: &&mut Offer| {
-                offer.checkpoint.id == query.resume_id || offer.index >= query.at_least
-            };
-            if let Some(offer) = open.lock().iter_mut().find(fits) {
-                offer.used = Instant::now();
-                return Ok(offer.checkpoint.clone());
-            }
+        if let Some(resumed) = self.touch(query.resume_id) {
+            return Ok(resumed);
+        }
+        // Never an older one: a caller that starts afresh may have found that one damaged.
+        let offers = self.clone();
+        let make = move |store: &Store| {
+            let _turn = offers.making.lock();
             let id = fresh_id();
-            let offer = make(store, id).inspect_err(|_| _ = remove_folder(&folder(store, id)))?;
-            let checkpoint = offer.checkpoint.clone();
-            open.lock().push(offer);
-            Ok(checkpoint)
+            let checkpoint =
+                make(store, id).inspect_err(|_| _ = remove_folder(&folder(store, id)))?;
+            offers.open.lock().push(Offer { checkpoint: checkpoint.clone(), used: Instant::now() });
+            offers.expire(store).map(|()| checkpoint)
         };
-        Ok(store.blocking(find_or_make).await?)
+        Ok(store.blocking(make).await?)
+    }
+
+    fn touch(&self, id: u64) -> Option<Checkpoint> {
+        let mut open = self.open.lock();
+        let offer = open.iter_mut().find(|offer| offer.checkpoint.id == id)?;
+        offer.used = Instant::now();
+        Some(offer.checkpoint.clone())
     }
 
     pub async fn read(&self, store: &Arc<Store>, query: FileQuery) -> Result<Chunk, Status> {
-        let FileQuery { checkpoint_id, name, offset } = query;
-        let has_file = |offer: &&mut Offer| {
-            offer.checkpoint.id == checkpoint_id && offer.checkpoint.file_bytes.contains_key(&name)
-        };
-        let used =
-            self.open.lock().iter_mut().find(has_file).map(|offer| offer.used = Instant::now());
-        used.ok_or_else(|| Status::not_found("the checkpoint is no longer on offer"))?;
+        let FileQuery { checkpoint_id: id, name, offset } = query;
+        let size = self.touch(id).and_then(|checkpoint| checkpoint.file_bytes.get(&name).copied());
+        let size = size.ok_or_else(|| Status::not_found("the checkpoint is no longer on offer"))?;
+        let offers = self.clone();
         let read = move |store: &Store| {
-            let path = folder(store, checkpoint_id).join(name);
-            read_chunk(&path, offset).map_err(at(&path))
+            let path = folder(store, id).join(name);
+            read_chunk(&path, offset, size).map_err(at(&path)).inspect_err(|_| {
+                offers.open.lock().retain(|offer| offer.checkpoint.id != id);
+                _ = remove_folder(&folder(store, id));
+            })
         };
         let content = store.blocking(read).await?;
         Ok(Chunk { checksum: crc32fast::hash(&content), content: content.into() })
@@ -106,7 +109,7 @@ impl Offers {
     }
 }
 
-fn make(store: &Store, id: u64) -> Result<Offer, StorageError> {
+fn make(store: &Store, id: u64) -> Result<Checkpoint, StorageError> {
     let (root, folder) = (store.folder.join(OFFERS), folder(store, id));
     fs::create_dir_all(&root).map_err(at(&root))?;
     // The files are links to this node's own, so damage in them is this node's to repair.
@@ -116,8 +119,7 @@ fn make(store: &Store, id: u64) -> Result<Offer, StorageError> {
     })?;
     let position = position.ok_or(StorageError::NoState)?;
     let file_bytes = sizes(&folder).map_err(at(&folder))?;
-    let checkpoint = Checkpoint { id, mark: position.mark, file_bytes };
-    Ok(Offer { checkpoint, index: position.index, used: Instant::now() })
+    Ok(Checkpoint { id, mark: position.mark, file_bytes })
 }
 
 pub fn sizes(folder: &Path) -> io::Result<BTreeMap<String, u64>> {
@@ -127,9 +129,8 @@ pub fn sizes(folder: &Path) -> io::Result<BTreeMap<String, u64>> {
     fs::read_dir(folder)?.map(|file| size(file?)).collect()
 }
 
-fn read_chunk(path: &Path, offset: u64) -> io::Result<Vec<u8>> {
-    let (mut file, mut content) = (File::open(path)?, Vec::new());
-    file.seek(SeekFrom::Start(offset))?;
-    file.take(CHUNK_BYTES).read_to_end(&mut content)?;
+fn read_chunk(path: &Path, offset: u64, size: u64) -> io::Result<Vec<u8>> {
+    let mut content = vec![0; size.saturating_sub(offset).min(CHUNK_BYTES) as usize];
+    File::open(path)?.read_exact_at(&mut content, offset)?;
     Ok(content)
 }

@@ -25,6 +25,9 @@ const RETRY_PAUSE: Duration = Duration::from_millis(100);
 const MANY_ENTRIES: u64 = 1000;
 
 pub async fn make_whole(node: &Arc<Node>) -> Result<(), StorageError> {
+    if node.damage.findings.lock().await.parts_are_gone {
+        node.damage.want_scrub(true);
+    }
     if node.store.identity.get().cluster_id == 0 && formation::enter(node).await? {
         abandon(node, &mut *node.damage.findings.lock().await).await?;
     }
@@ -89,14 +92,19 @@ async fn attempt(node: &Node, findings: &mut Findings) -> Result<Option<String>,
         return Ok(None);
     }
     if !node.store.state.is_open() {
-        let problem = format!("has a damaged state ({})", findings.state_fault);
+        let room = if node.disk.hears_no_acks() { " and too little free disk" } else { "" };
+        let problem = format!("has a damaged state ({}){room}", findings.state_fault);
         return Ok(Some(
             wait_or_fail(node, format!("{problem}, and needs a peer's checkpoint")).await,
         ));
     }
     let running =
         |id| node.link(id).and_then(|link| link.answering()).is_some_and(|it| it.holdup.is_empty());
-    let hopeless = !unsure && !is_quorum(&node.roster(), running);
+    // A stand-in for an entry that a peer has applied would make the two differ.
+    let first = findings.damaged.first().map(|run| run.start);
+    let unapplied =
+        node.peers().iter().all(|link| link.answering().is_some_and(|it| it.applied < first));
+    let hopeless = !unsure && unapplied && !is_quorum(&node.roster(), running);
     node.damage.set_lost_entries(if hopeless { findings.damaged.clone() } else { Vec::new() });
     let problem = format!("has damaged log entries ({})", name_runs(&findings.damaged));
     if hopeless {

@@ -23,6 +23,8 @@ pub struct Findings {
     pub state_fault: String,
     /// Why the node may have promised entries that it knows nothing of.
     pub amnesia: Option<String>,
+    /// Records are gone, and a remedy may leave their parts to the scrub.
+    pub parts_are_gone: bool,
 }
 
 impl Findings {
@@ -46,6 +48,7 @@ impl Findings {
             findings.amnesia =
                 Some("has lost the end of its journal, which its state had applied".into());
         }
+        findings.parts_are_gone = findings.amnesia.is_some() || !findings.damaged.is_empty();
         if findings.amnesia.is_none()
             && staged::resume(store)?.is_some_and(|(plan, _)| plan.step() == Step::Install)
         {

@@ -4,9 +4,15 @@ use std::{fs, os::unix::fs::MetadataExt, sync::Arc, time::Duration};
 
 use super::{
     cluster::{Cluster, runtime, wait_until},
-    machine::Machine,
+    machine::{self, Machine},
 };
-use crate::{node::Node, repair::catch_up, start, store::staged};
+use crate::{
+    node::Node,
+    repair::catch_up,
+    start,
+    store::staged,
+    wire::{CheckpointQuery, plan::Step},
+};
 
 /// A cluster whose third node has the first 100 messages and is down, and whose log starts later.
 fn with_a_stale_node() -> Cluster {
@@ -115,4 +121,33 @@ fn an_old_leaders_unconfirmed_entries_do_not_survive_its_catch_up() {
     cluster.start_all();
     cluster.wait_to_agree();
     assert_eq!(cluster.nodes[leader].replica().node.damage.repairs(), 0);
+}
+
+#[test]
+fn a_checkpoint_that_is_damaged_while_on_offer_is_not_offered_again() {
+    let mut cluster = with_a_stale_node();
+    let leader = &cluster.nodes[cluster.leader()];
+    let node = &leader.replica().node;
+    let offer = leader.run(node.offers.offer(&node.store, CheckpointQuery::default())).unwrap();
+    fs::write(leader.files("offers", "")[0].join(machine::FILE), "short").unwrap();
+    with_stale_folder(&cluster, async |node, _| {
+        staged::begin(&node.store, offer.id, offer.mark).unwrap();
+    });
+    cluster.start_all();
+    cluster.wait_to_agree();
+}
+
+#[test]
+fn a_catch_up_that_has_filled_the_disk_is_given_up() {
+    let mut cluster = with_a_stale_node();
+    with_stale_folder(&cluster, async |node, source| {
+        catch_up::stage(node, source, 0).await.unwrap();
+        let (mut plan, _) = staged::resume(&node.store).unwrap().unwrap();
+        staged::advance(&node.store, &mut plan, Step::Parts).unwrap();
+    });
+    let node = &mut cluster.nodes[2];
+    assert!(!node.files("journal", ".staged").is_empty());
+    node.config.min_free_disk_bytes = 1 << 60;
+    node.start();
+    wait_until("the space", || node.files("journal", ".staged").is_empty());
 }

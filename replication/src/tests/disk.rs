@@ -81,3 +81,21 @@ fn a_full_node_stops_if_it_is_set_to() {
     node.start();
     assert!(matches!(node.stopped(), Stop::LowDisk(cause) if cause.contains("min-free-disk")));
 }
+
+#[test]
+fn a_full_node_returns_when_the_third_answers_but_cannot_take_entries() {
+    let mut cluster = Cluster::prepare(3);
+    cluster.nodes[0].config.min_free_disk_bytes = UNREACHABLE_BYTES;
+    cluster.start_all();
+    cluster.send(0..40);
+    wait_until("the node to step aside", || cluster.nodes[0].replica().node.disk.is_aside());
+    let third = wait_for("a leader with room", || {
+        [2, 1].get(cluster.leader().wrapping_sub(1)).copied().ok_or(())
+    });
+    let node = &mut cluster.nodes[third];
+    node.stop();
+    std::fs::remove_dir_all(node.config.data_dir.join("journal")).unwrap();
+    node.start();
+    // It must rejoin, and that commits only with the full node.
+    cluster.nodes[third].wait_to_hold(&cluster.live);
+}

@@ -106,6 +106,7 @@ pub struct Machine {
     open: Mutex<Open>,
     pub fails: AtomicBool,
     flushes_held: Mutex<Option<mpsc::Receiver<()>>>,
+    scrubbing: Mutex<()>,
 }
 
 impl Machine {
@@ -114,6 +115,10 @@ impl Machine {
         let (hold, held) = mpsc::channel();
         *self.flushes_held.lock() = Some(held);
         hold
+    }
+
+    pub fn hold_scrubs(&self) -> impl Drop {
+        self.scrubbing.lock()
     }
 
     pub fn table(&self) -> Arc<Table> {
@@ -183,6 +188,7 @@ impl StateMachine for Machine {
     }
 
     fn scrub(&self, folder: Option<&Path>) -> Result<(), MachineError> {
+        let _turn = self.scrubbing.lock();
         Table::load(folder.unwrap_or(&self.open.lock().folder)).map(drop)
     }
 

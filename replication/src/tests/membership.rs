@@ -244,3 +244,52 @@ fn a_cluster_is_recovered_from_one_survivor_and_keeps_the_old_members_out() {
     add(&mut cluster, 0);
     cluster.wait_to_agree();
 }
+
+#[test]
+fn the_node_that_leads_can_be_replaced_even_if_it_is_the_only_one() {
+    let mut cluster = Cluster::start(1);
+    cluster.send(0..100);
+    cluster.nodes[0].wait_until_purged();
+    let new = cluster.new_node("n1");
+    let (old, address) = (&cluster.nodes[0], cluster.nodes[new].config.peer_address.clone());
+    old.run(old.replica().replace_member("n1", &address)).unwrap();
+    let known = old.config.peer_address.clone();
+    cluster.nodes[new].config.founders = [("old".into(), known)].into();
+    cluster.start_all();
+    assert!(matches!(cluster.nodes[0].stopped(), Stop::Removed(_)));
+    cluster.nodes[0].stop();
+    cluster.send(100..108);
+    cluster.wait_to_agree();
+}
+
+#[test]
+fn the_only_good_copy_is_not_removed() {
+    let mut cluster = Cluster::start(2);
+    cluster.send(0..100);
+    cluster.wait_to_agree();
+    let node = &cluster.nodes[0];
+    // Its scrub is stuck, so it never finds out what is gone.
+    let scrubs = node.machine().hold_scrubs();
+    node.replica().node.damage.want_scrub(true);
+    let refusal = node.run(node.replica().remove_member("n2")).unwrap_err();
+    assert!(refusal.to_string().contains("only good copy"), "{refusal}");
+    drop(scrubs);
+    node.run(node.replica().remove_member("n2")).unwrap();
+}
+
+#[test]
+fn a_wiped_sole_founder_that_formed_its_own_cluster_stops_when_the_others_call() {
+    let mut cluster = Cluster::start(1);
+    for name in ["n2", "n3"] {
+        let at = cluster.new_node(name);
+        add(&mut cluster, at);
+    }
+    cluster.nodes.iter_mut().for_each(TestNode::kill);
+    cluster.nodes[0].wipe();
+    cluster.nodes[0].start();
+    cluster.leader();
+    cluster.start_all();
+    assert!(
+        matches!(cluster.nodes[0].stopped(), Stop::Failed(cause) if cause.contains("cluster of its own"))
+    );
+}

@@ -221,7 +221,7 @@ fn the_scrub_mends_a_running_node_with_nobody_reading() {
 fn a_state_found_damaged_while_running_is_replaced_after_a_restart() {
     let mut cluster = purged_cluster();
     fs::write(table(&cluster.nodes[0]), "damaged").unwrap();
-    cluster.nodes[0].replica().node.damage.scrub_wanted.notify_one();
+    cluster.nodes[0].replica().node.damage.want_scrub(false);
     assert!(matches!(cluster.nodes[0].stopped(), Stop::Restart(_)));
     cluster.nodes[0].stop();
     cluster.start_all();
@@ -285,4 +285,16 @@ fn a_lone_node_with_a_damaged_state_says_that_it_has_no_peer() {
     assert!(
         matches!(cluster.nodes[0].stopped(), Stop::Failed(cause) if cause.contains("no peers"))
     );
+}
+
+#[test]
+fn a_node_without_its_vote_still_supplies_the_entry_that_the_others_need() {
+    let mut cluster = with_unapplied_entries();
+    for name in ["vote.a", "vote.b"] {
+        fs::remove_file(cluster.nodes[0].config.data_dir.join(name)).unwrap();
+    }
+    cluster.nodes[1..].iter().for_each(|node| node.damage(250));
+    cluster.start_all();
+    cluster.wait_until_healthy();
+    cluster.wait_to_agree();
 }

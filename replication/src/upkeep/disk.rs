@@ -2,7 +2,8 @@
 //!
 //! While a majority has room, a full node steps aside: it takes no entries and does not lead. When
 //! none has, full nodes carry on and sends are refused instead, which leaves the reserve to the
-//! acks and purges that will free space.
+//! acks and purges that will free space. The leader says which it is, since a majority with room is
+//! of use only if the leader can reach it.
 
 use std::{
     fs::{self, File},
@@ -10,16 +11,20 @@ use std::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use bytesize::ByteSize;
 use parking_lot::Mutex;
 use rustix::fs::{FallocateFlags, fallocate, statvfs};
 
-use crate::{Config, Stop, StorageError, node::Node, raft::is_quorum, store::at};
+use crate::{
+    Config, Stop, StorageError, node::Node, raft::is_quorum, store::at, wire::report::Role,
+};
 
 const BALLAST: &str = "ballast";
+/// How long a leader's word, or a catch-up's need, is taken to stand.
+const MEMORY: Duration = Duration::from_secs(3);
 const INTERVAL: Duration = Duration::from_millis(250);
 const INTERVAL_WHEN_LOW: Duration = Duration::from_millis(50);
 
@@ -30,6 +35,8 @@ pub struct Disk {
     full: AtomicBool,
     aside: AtomicBool,
     refusal: Mutex<Option<String>>,
+    /// When a catch-up was last put off for lack of room.
+    starved: Mutex<Option<Instant>>,
 }
 
 impl Disk {
@@ -43,6 +50,20 @@ impl Disk {
 
     pub fn is_aside(&self) -> bool {
         self.aside.load(Relaxed)
+    }
+
+    /// Whether lack of room keeps this node from applying acks, so that it must reclaim by what a
+    /// peer says is live.
+    pub fn hears_no_acks(&self) -> bool {
+        self.is_aside() || self.starved.lock().is_some_and(|at| at.elapsed() < MEMORY)
+    }
+
+    pub fn has_room_to_catch_up(&self, config: &Config) -> bool {
+        // A full node uses its reserve only when the cluster needs it, which refusing sends shows.
+        let spared = self.is_full() && self.refusal().is_none();
+        let room = !spared && self.free_bytes() >= 2 * config.segment_bytes;
+        *self.starved.lock() = (!room).then(Instant::now);
+        room
     }
 
     /// Why sends are refused, if they are.
@@ -93,6 +114,7 @@ impl Disk {
 }
 
 pub async fn watch(node: Arc<Node>) -> Result<(), StorageError> {
+    let mut told = None;
     loop {
         let shared = node.clone();
         node.store.blocking(move |_| shared.disk.measure(&shared.config)).await?;
@@ -102,7 +124,9 @@ pub async fn watch(node: Arc<Node>) -> Result<(), StorageError> {
                 ByteSize(node.disk.free_bytes())
             )));
         }
-        decide(&node);
+        told = leaders_word(&node).map(|room| (room, Instant::now())).or(told);
+        told.take_if(|(_, at)| at.elapsed() > MEMORY);
+        decide(&node, told.map(|(room, _)| room));
         let shared = node.clone();
         tokio::task::spawn_blocking(move || shared.disk.trim_ballast(&shared.config)).await?;
         tokio::time::sleep(if node.disk.low.load(Relaxed) { INTERVAL_WHEN_LOW } else { INTERVAL })
@@ -110,13 +134,33 @@ pub async fn watch(node: Arc<Node>) -> Result<(), StorageError> {
     }
 }
 
-fn decide(node: &Node) {
+/// Whether a majority that this node can reach has room, and is fit to take entries.
+pub fn majority_has_room(node: &Node) -> bool {
+    let own_id = node.raft_id();
+    is_quorum(&node.roster(), |id| match id == own_id {
+        true => !node.disk.is_full(),
+        false => node.link(id).and_then(|link| link.recent()).is_some_and(|it| {
+            !it.disk_full && !it.disk_stalled && !it.catching_up && it.holdup.is_empty()
+        }),
+    })
+}
+
+fn leaders_word(node: &Node) -> Option<bool> {
+    if node.is_leader() {
+        return Some(majority_has_room(node));
+    }
+    let reports = node.peers().into_iter().filter_map(|link| link.recent());
+    reports.filter(|it| it.role() == Role::Leader).map(|it| it.majority_has_room).min()
+}
+
+/// Without a leader nobody stands aside, since a full node may be the only one that can be elected.
+fn decide(node: &Node, leaders_word: Option<bool>) {
     let (own_id, roster) = (node.raft_id(), node.roster());
     let is_full = |id: u64| match id == own_id {
         true => Some(node.disk.is_full()),
         false => Some(node.link(id)?.recent()?.disk_full),
     };
-    let majority_has_room = is_quorum(&roster, |id| is_full(id) == Some(false));
+    let majority_has_room = leaders_word.unwrap_or_else(|| majority_has_room(node));
     let full = roster.voter_ids().filter(|id| is_full(*id) == Some(true));
     let mut full: Vec<_> =
         full.filter_map(|id| Some(roster.get_node(&id)?.name.as_str())).collect();
@@ -124,7 +168,7 @@ fn decide(node: &Node) {
     *node.disk.refusal.lock() = (!majority_has_room && !full.is_empty()).then(|| {
         format!("the disk is full on {}: consume or purge messages, or make room", full.join(", "))
     });
-    let aside = node.disk.is_full() && majority_has_room;
+    let aside = node.disk.is_full() && leaders_word == Some(true);
     match (node.disk.aside.swap(aside, Relaxed), aside) {
         (false, true) => tracing::warn!("this node steps aside until its disk has room"),
         (true, false) => tracing::info!("this node takes entries again"),

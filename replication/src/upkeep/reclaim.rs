@@ -93,7 +93,7 @@ impl Reclaimer {
     fn round(&mut self) -> Result<(), StorageError> {
         let node = self.rewriter.node.clone();
         node.offers.expire(&node.store)?;
-        self.rewriter.aside = node.disk.is_aside();
+        self.rewriter.aside = node.disk.hears_no_acks();
         // Before the hints, which then cover all that had died when it was asked for.
         let sweep = node.erasure.sweep();
         let hints = node.store.state.take_released();

@@ -44,7 +44,9 @@ pub async fn run(node: Arc<Node>) -> Result<(), StorageError> {
         };
         node.store.blocking(check_files).await?;
         let routine = async {
+            let finish = node.damage.begin_scrub();
             sweep(&node, 0..u64::MAX, pace).await?;
+            finish();
             time::sleep(SHORTEST_REST.max(started.elapsed() * REST_FACTOR)).await;
             Ok::<_, StorageError>(Pace::Routine)
         };
@@ -68,6 +70,7 @@ pub async fn watch_files(node: Arc<Node>) -> Result<(), StorageError> {
                 indexes.start,
                 indexes.end - 1
             );
+            node.damage.want_scrub(true);
             sweep(&node, indexes, Pace::Urgent).await?;
         }
         time::sleep(rest).await;
@@ -80,7 +83,7 @@ async fn sweep(node: &Arc<Node>, mut indexes: Range<u64>, pace: Pace) -> Result<
         indexes.end.min(node.store.state.applied_index().map_or(0, |applied| applied + 1));
     while !indexes.is_empty() {
         // A node that has stepped aside drops parts that its own state still thinks are live.
-        while node.damage.is_full() || node.disk.is_aside() {
+        while node.damage.is_full() || node.disk.hears_no_acks() {
             time::sleep(FILE_CHECK_INTERVAL).await;
         }
         let (started, shared, range) = (Instant::now(), node.clone(), indexes.clone());
