@@ -3,8 +3,9 @@ export PATH := $(PATH):$(HOME)/.cargo/bin
 # Cluster tests mostly wait, on elections and timers, so several can share a core.
 TEST_THREADS ?= $(shell echo $$((2 * $$(nproc))))
 DURATION ?= 20m
+BENCH := --manifest-path cluster-tests/bench/Cargo.toml
 
-.PHONY: build run up down setup-test lint test chaos
+.PHONY: build run up down setup-test lint test chaos bench
 
 build:
 	deploy/setup.sh
@@ -26,7 +27,8 @@ setup-test:
 
 lint: setup-test
 	cargo fmt --all --check
-	shellcheck .ci/run deploy/*.sh
+	cargo fmt $(BENCH) --check
+	shellcheck .ci/run deploy/*.sh cluster-tests/bench/setup.sh
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 
 test: lint
@@ -37,3 +39,9 @@ test: lint
 chaos: setup-test
 	cargo build --locked --release --package holdfast --package holdfast-cluster-tests
 	target/release/chaos --duration '$(DURATION)' $(if $(SEED),--seed '$(SEED)')
+
+# make bench ARGS='--rows send,flow --brokers holdfast'; ARGS=--help lists the options.
+bench: build
+	cargo clippy $(BENCH) --locked --release -- -D warnings
+	cargo build $(BENCH) --locked --release
+	peers=$$(cluster-tests/bench/setup.sh) && cluster-tests/bench/target/release/holdfast-bench --peers="$$peers" $(ARGS)
