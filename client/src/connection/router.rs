@@ -160,3 +160,37 @@ impl Router {
         self.directory.lock().troubles()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tonic::Response;
+
+    use super::*;
+    use crate::connection::{Effect, call};
+
+    #[tokio::test]
+    async fn only_a_long_call_may_outlast_the_timeout() {
+        let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let (address, timeout) =
+            (&silent.local_addr().unwrap().to_string(), Duration::from_millis(10));
+        for (effect, answered) in
+            [(Effect::Scan, true), (Effect::LongChange, true), (Effect::Change, false)]
+        {
+            let router = Arc::new(Router::new(vec![address.into()], timeout, false, None).unwrap());
+            *router.current.lock() = Some(Arc::new(Route {
+                address: address.into(),
+                channel: router.directory.lock().channel(address).unwrap(),
+                cluster_id: String::new(),
+                name: String::new(),
+                term: 0,
+                superseded: watch::Sender::new(false),
+                surveying: tokio::sync::Mutex::default(),
+            }));
+            let slow = async |_, _| {
+                sleep(timeout * 50).await;
+                Ok(Response::new(()))
+            };
+            assert_eq!(call(&router, effect, (), slow).await.is_ok(), answered, "{effect:?}");
+        }
+    }
+}

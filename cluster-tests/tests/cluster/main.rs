@@ -11,6 +11,7 @@ mod disks;
 mod erasure;
 mod failover;
 mod grpc;
+mod history;
 mod history_dir;
 mod leadership;
 mod lines;
