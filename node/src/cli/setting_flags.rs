@@ -52,6 +52,10 @@ impl<const TARGET: u8> EditFlags<TARGET> {
     ) -> Result<SettingsChange, Fault> {
         let change = self.settings.0;
         if self.apply_to_existing {
+            let history = settings::HISTORY.name;
+            if !change.set.keys().chain(&change.unset).any(|name| name == history) {
+                return Err(Fault::new(Exit::Usage, "--apply-to-existing goes with --history"));
+            }
             let removed = amount(preview(change.clone()).await?);
             note(format!("Applied to existing messages, this removes {removed} from history now."));
             session.confirm("change how long existing messages stay in history")?;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use holdfast_client::{
     proto::{DestinationStorage, Forecast, Storage, forecast::Bound},
-    units::approximate_size,
+    units::{approximate_size, format_duration},
 };
 use indicatif::HumanDuration;
 use serde_json::{Value, json};
@@ -95,7 +95,9 @@ fn destination_row(destination: &DestinationStorage) -> [String; 5] {
 fn reach(forecast: Option<Forecast>) -> String {
     let Some(forecast) = forecast else { return "-".into() };
     match (forecast.binds_first(), forecast.reach_ms) {
-        (Bound::Time, Some(ms)) => format!("{}, by time", about(ms)),
+        (Bound::Time, Some(ms)) => {
+            format!("{}, by time", format_duration(Duration::from_millis(ms)))
+        }
         (Bound::Bytes, Some(ms)) => format!("{}, by bytes", about(ms)),
         _ => "without end".into(),
     }

@@ -33,7 +33,7 @@ fn a_period_is_fixed_when_a_message_is_written_unless_a_change_says_otherwise() 
     assert!(warnings(&cluster, "--destination fleeting").contains("1 non-persistent message"));
 
     for (change, queue, removed) in [
-        ("queue edit edited", "edited", 10),
+        ("queue edit edited --history 1s", "edited", 10),
         ("policy set shop.* --history 1s", "shop.eu", 10),
         ("settings edit --history off", "plain", 11),
     ] {
@@ -43,6 +43,7 @@ fn a_period_is_fixed_when_a_message_is_written_unless_a_change_says_otherwise() 
         cluster.cli(change).arg("--apply-to-existing").arg("--yes").ok();
         assert_history(&cluster, queue, 0..0);
     }
+    cluster.cli("queue edit forever --apply-to-existing --yes").fails(2);
     let inherited = cluster.cli("queue edit edited --history inherit").json();
     assert_eq!(inherited["settings"]["history"], "off");
 

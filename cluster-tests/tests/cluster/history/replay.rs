@@ -55,10 +55,10 @@ fn assert_holds_lines_of_orders(cluster: &Cluster, queue: &str, count: u64) {
 #[test]
 fn a_replay_sends_exactly_what_was_asked_for_to_where_it_was_asked() {
     let cluster = Cluster::start();
-    cluster.cli("queue create orders --max-message-size 10").ok();
+    cluster.cli("queue create orders --max-message-size 100").ok();
     for body in ["a", "b", "c", "d"] {
         cluster.cli(&format!("send orders {body} --duplicate-id {body}")).ok();
-        cluster.cli("send orders too-large-to-accept").fails(1);
+        cluster.cli("send orders").arg("x".repeat(101)).fails(1);
     }
     consume(&cluster, "orders", 4);
     cluster.cli("topic create feed").ok();

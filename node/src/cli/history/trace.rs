@@ -16,6 +16,7 @@ use crate::cli::{
 };
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Options {
     /// The message, such as 1042-7. Without it, every message that the flags select
     #[arg(value_name = "MESSAGE-ID")]
