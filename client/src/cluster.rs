@@ -1,6 +1,9 @@
 //! Calls about the cluster itself: its health, its leader and its members.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use crate::{
     Error,
@@ -57,7 +60,14 @@ impl Cluster {
 
     /// Removes a member for good.
     pub async fn remove_member(&self, name: &str) -> Result<(), Error> {
-        cluster_call!(self.remove_member, Change, node(name)).map(drop)
+        // A node that is asked to remove itself may stop before it can answer.
+        let tried = AtomicBool::new(false);
+        let question = proto::RemoveMemberRequest { name: name.into(), repeated: false };
+        let removed = call(&self.router, Effect::Change, question, |channel, mut request| {
+            request.get_mut().repeated = tried.swap(true, Relaxed);
+            async move { ClusterClient::new(channel).remove_member(request).await }
+        });
+        removed.await.map(drop)
     }
 
     /// Moves a dead member's name to a new machine, which joins as an added one does.

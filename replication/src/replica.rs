@@ -200,13 +200,14 @@ impl Replica {
         self.change(Kind::Replace(vacant_seat(name, address))).await
     }
 
-    /// Removes a member, which then stops by itself.
-    pub async fn remove_member(&self, name: &str) -> Result<(), AdminError> {
-        self.change(Kind::Remove(name.into())).await
+    /// Removes a member, which then stops by itself. If the request is `repeated` after an unknown
+    /// outcome, it is no error that the member has already gone.
+    pub async fn remove_member(&self, name: &str, repeated: bool) -> Result<(), AdminError> {
+        admin::request(&self.node, Kind::Remove(name.into()), repeated).await.map(drop)
     }
 
     async fn change(&self, kind: Kind) -> Result<(), AdminError> {
-        admin::request(&self.node, kind).await.map(drop)
+        admin::request(&self.node, kind, false).await.map(drop)
     }
 
     /// Waits until the node must stop. The caller then calls [`Self::shutdown`].

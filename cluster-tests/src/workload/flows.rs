@@ -42,7 +42,7 @@ pub(super) const FLOWS: &[Flow] = &[
     Flow {
         name: "orders",
         kind: Kind::Queue,
-        settings: &[],
+        settings: &[("history", "off")],
         senders: &[Sender::Steady(30), Sender::Hasty],
         readers: &[reader("orders", "orders", true), journal("orders-journal", "orders")],
         held_back: false,
@@ -50,7 +50,7 @@ pub(super) const FLOWS: &[Flow] = &[
     Flow {
         name: "jobs",
         kind: Kind::Queue,
-        settings: &[],
+        settings: &[("history", "20s")],
         senders: &[Sender::Steady(10), Sender::Repeating],
         readers: &[reader("jobs", "jobs", false)],
         held_back: false,
@@ -58,7 +58,7 @@ pub(super) const FLOWS: &[Flow] = &[
     Flow {
         name: "events",
         kind: Kind::Topic,
-        settings: &[("partitions", "3"), RETENTION[0], RETENTION[1]],
+        settings: &[("partitions", "3"), ("history-bytes", "2MiB"), RETENTION[0], RETENTION[1]],
         senders: &[Sender::Steady(30)],
         readers: &[
             reader("events-exclusive", "events", true),

@@ -16,6 +16,7 @@ const KEPT: u64 = 8000;
 fn leave_behind(cluster: &Cluster) -> &Node {
     let stale = cluster.follower();
     stale.kill();
+    cluster.cli("queue create kept --history off").ok();
     send(cluster, "kept", 0..KEPT);
     purge_logs(cluster, &cluster.others(stale));
     stale

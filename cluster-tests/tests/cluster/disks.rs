@@ -111,6 +111,7 @@ fn has_alert(node: &Node) -> bool {
 #[test]
 fn full_disks_refuse_sends_until_acks_and_purges_free_them() {
     let Some(cluster) = on_disks("") else { return };
+    cluster.cli("settings edit --history off").ok();
     send(&cluster, "purged", 0..8000);
     cluster.nodes().iter().for_each(|node| node.disk().fill(20 * MIB));
     wait_until("the alert", || has_alert(cluster.leader()));

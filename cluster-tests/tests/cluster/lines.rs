@@ -55,6 +55,7 @@ pub fn purge_from_disk(cluster: &Cluster, nodes: &[&Node], queue: &str, number: 
 #[track_caller]
 pub fn purge_logs(cluster: &Cluster, nodes: &[&Node]) {
     // More than is held back for a member that is down.
+    cluster.cli("queue create passing --history off").ok();
     send(cluster, "passing", 0..8000);
     purge_from_disk(cluster, nodes, "passing", 1500);
 }

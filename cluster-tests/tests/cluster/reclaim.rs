@@ -10,6 +10,12 @@ use crate::lines::{LINE_BYTES, assert_holds, send};
 const SEGMENT_BYTES: u64 = 1 << 20;
 const SENT: u64 = 24_000;
 
+fn without_history() -> Cluster {
+    let cluster = Cluster::start();
+    cluster.cli("settings edit --history off").ok();
+    cluster
+}
+
 /// Waits until every node's journal, spare files included, is within twice what is live and a few
 /// segments.
 #[track_caller]
@@ -27,7 +33,7 @@ fn wait_for_bound(cluster: &Cluster, live_lines: u64) {
 
 /// Acks, in a random order, all but the lines that `keep` picks.
 async fn disk_follows_what_is_live(keep: impl Fn(u64) -> bool) {
-    let cluster = Cluster::start();
+    let cluster = without_history();
     send(&cluster, "sparse", 0..SENT);
     let client = Client::connect(cluster.servers()).await.unwrap();
     let consumer = client.consumer("sparse").prefetch(SENT as u32).prefetch_bytes(u64::MAX);
@@ -61,7 +67,7 @@ async fn disk_use_is_bounded_when_acks_leave_every_segment_partly_live() {
 
 #[test]
 fn what_is_emptied_by_any_path_is_empty_on_every_node_and_leaves_the_disk() {
-    let cluster = Cluster::start();
+    let cluster = without_history();
     cluster.cli("topic create expired").ok();
     for name in ["acked", "purged", "deleted", "expired"] {
         send(&cluster, name, 0..SENT / 3);

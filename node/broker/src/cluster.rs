@@ -86,8 +86,8 @@ impl Broker {
         )
     }
 
-    pub async fn remove_member(&self, name: &str) -> Result<(), Failure> {
-        self.logged(self.replica.remove_member(name).await, format!("{name} was removed"))
+    pub async fn remove_member(&self, name: &str, repeated: bool) -> Result<(), Failure> {
+        self.logged(self.replica.remove_member(name, repeated).await, format!("{name} was removed"))
     }
 
     pub async fn replace_member(&self, name: &str, peer_address: &str) -> Result<(), Failure> {

@@ -2,7 +2,8 @@
 
 use holdfast_client::proto::{
     CanStopAnswer, ClusterStatus, Done, GiveUpLostRequest, GivenUp, LocateRequest, Location,
-    MemberAddress, NodeName, StatusRequest, Verification, VerifyRequest, cluster_server::Cluster,
+    MemberAddress, NodeName, RemoveMemberRequest, StatusRequest, Verification, VerifyRequest,
+    cluster_server::Cluster,
 };
 use tonic::{Request, Response};
 
@@ -36,9 +37,9 @@ impl Cluster for Api {
         reply(broker.add_member(&member.name, &member.peer_address).await.map(|()| Done {}))
     }
 
-    async fn remove_member(&self, request: Request<NodeName>) -> Reply<Done> {
-        let (broker, node) = self.call(request);
-        reply(broker.remove_member(&node.name).await.map(|()| Done {}))
+    async fn remove_member(&self, request: Request<RemoveMemberRequest>) -> Reply<Done> {
+        let (broker, removal) = self.call(request);
+        reply(broker.remove_member(&removal.name, removal.repeated).await.map(|()| Done {}))
     }
 
     async fn replace_member(&self, request: Request<MemberAddress>) -> Reply<Done> {

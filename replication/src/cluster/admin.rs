@@ -50,9 +50,9 @@ pub fn result(outcome: Outcome) -> Verdict {
     }
 }
 
-pub async fn request(node: &Node, kind: Kind) -> Verdict {
+pub async fn request(node: &Node, kind: Kind, repeated: bool) -> Verdict {
     let deadline = Instant::now() + DEADLINE;
-    let mut change = Change { kind: Some(kind), repeated: false };
+    let mut change = Change { kind: Some(kind), repeated };
     loop {
         let reason = match attempt(node, change.clone()).await {
             Err(AdminError::Unavailable(reason)) => reason,

@@ -74,7 +74,7 @@ impl Discovery for Service {
 
     async fn join(&self, applicant: Request<Applicant>) -> Reply<Outcome> {
         reply(admin::outcome(
-            admin::request(&self.0, change::Kind::Join(applicant.into_inner())).await,
+            admin::request(&self.0, change::Kind::Join(applicant.into_inner()), false).await,
         ))
     }
 }

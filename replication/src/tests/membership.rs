@@ -24,7 +24,7 @@ fn add(cluster: &mut Cluster, at: usize) {
 
 fn remove(cluster: &mut Cluster, at: usize) {
     let node = &cluster.nodes[at];
-    node.run(node.replica().remove_member(&node.config.name)).unwrap();
+    node.run(node.replica().remove_member(&node.config.name, false)).unwrap();
     assert!(matches!(node.stopped(), Stop::Removed(_)));
     cluster.nodes[at].stop();
     cluster.wait_until_healthy();
@@ -46,7 +46,10 @@ fn a_cluster_grows_from_one_node_to_five_and_shrinks_to_another() {
     assert_eq!(names(&cluster), ["n5"]);
     cluster.wait_to_agree();
     let last = &cluster.nodes[4];
-    assert!(matches!(last.run(last.replica().remove_member("n5")), Err(AdminError::Refused(_))));
+    assert!(matches!(
+        last.run(last.replica().remove_member("n5", false)),
+        Err(AdminError::Refused(_))
+    ));
 }
 
 #[test]
@@ -148,7 +151,7 @@ fn a_node_is_removed_in_the_middle_of_its_catch_up() {
     });
     let frozen = cluster.nodes[2].freeze();
     let asker = &cluster.nodes[0];
-    asker.run(asker.replica().remove_member("n3")).unwrap();
+    asker.run(asker.replica().remove_member("n3", false)).unwrap();
     cluster.send_through(0, 2000..2008);
     drop(frozen);
     assert!(matches!(cluster.nodes[2].stopped(), Stop::Removed(_)));
@@ -163,7 +166,7 @@ fn changes_that_cannot_work_are_refused_with_the_cause() {
         (node.run(replica.add_member("n4", "no-port")), "HOST:PORT"),
         (node.run(replica.add_member("n4", taken)), "address of n2"),
         (node.run(replica.replace_member("n4", "localhost:1")), "not a member"),
-        (node.run(replica.remove_member("n4")), "not a member"),
+        (node.run(replica.remove_member("n4", false)), "not a member"),
     ] {
         assert!(
             matches!(&result, Err(AdminError::Refused(reason)) if reason.contains(cause)),
@@ -175,7 +178,7 @@ fn changes_that_cannot_work_are_refused_with_the_cause() {
     let node = &cluster.nodes[0];
     assert!(node.run(node.replica().can_stop("n1")).unwrap_err().contains("n2"));
     assert!(
-        node.run(node.replica().remove_member("n3"))
+        node.run(node.replica().remove_member("n3", false))
             .unwrap_err()
             .to_string()
             .contains("no majority")
