@@ -31,14 +31,15 @@ lint: setup-test
 	shellcheck .ci/run deploy/*.sh cluster-tests/bench/setup.sh
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 
-test: lint
-	cargo build --locked --workspace --all-targets
+# The cluster tests run the release binary: it is what ships, and far quicker to test.
+test chaos: export HOLDFAST_PROFILE := release
+
+test: lint build
 	cargo test --locked --workspace --no-fail-fast -- --test-threads $(TEST_THREADS)
 
 # make chaos SEED=7 DURATION=5m
-chaos: setup-test
-	cargo build --locked --release --package holdfast --package holdfast-cluster-tests
-	target/release/chaos --duration '$(DURATION)' $(if $(SEED),--seed '$(SEED)')
+chaos: setup-test build
+	cargo run --locked --bin chaos -- --duration '$(DURATION)' $(if $(SEED),--seed '$(SEED)')
 
 # make bench ARGS='--rows send,flow --brokers holdfast'; ARGS=--help lists the options.
 bench: build

@@ -9,15 +9,25 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-/// The binary of the same profile as the running executable.
+/// The output folder of the profile that the running executable was built in.
+pub fn build_folder() -> PathBuf {
+    let own = env::current_exe().expect("cannot find the running executable");
+    own.ancestors().skip(1).find(|folder| !folder.ends_with("deps")).unwrap_or(&own).into()
+}
+
+/// The binary of the profile that `HOLDFAST_PROFILE` names, or else of the running executable's.
 pub fn binary() -> &'static Path {
     static BINARY: LazyLock<Result<PathBuf>> = LazyLock::new(|| {
-        let own = env::current_exe()?;
-        let folder = own.ancestors().skip(1).find(|folder| !folder.ends_with("deps"));
-        let binary = folder.context("the executable is in no folder")?.join("holdfast");
+        let mut folder = build_folder();
+        if let Some(profile) = env::var_os("HOLDFAST_PROFILE") {
+            folder.set_file_name(profile);
+        }
+        let binary = folder.join("holdfast");
         check_fresh(&binary).map(|()| binary)
     });
-    BINARY.as_ref().unwrap_or_else(|cause| panic!("{cause:#}; run `cargo build -p holdfast`"))
+    BINARY
+        .as_ref()
+        .unwrap_or_else(|cause| panic!("{cause:#}; build it with `cargo build -p holdfast`"))
 }
 
 fn check_fresh(binary: &Path) -> Result<()> {

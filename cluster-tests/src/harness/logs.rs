@@ -2,14 +2,14 @@
 
 use std::{fs, thread};
 
-use super::binary;
+use super::build_folder;
 
 const LINES_SHOWN: usize = 40;
 
-/// Prints the end of each named log, and keeps the whole of it beside the binary.
+/// Prints the end of each named log, and keeps the whole of it in the build folder.
 pub fn show_logs<'a>(logs: impl Iterator<Item = (&'a str, String)>) {
     let test = thread::current().name().unwrap_or("test").replace("::", ".");
-    let kept = binary().with_file_name("failed-tests").join(test);
+    let kept = build_folder().join("failed-tests").join(test);
     for (name, log) in logs {
         let lines: Vec<_> = log.lines().collect();
         eprintln!("--- {name}\n{}", lines[lines.len().saturating_sub(LINES_SHOWN)..].join("\n"));

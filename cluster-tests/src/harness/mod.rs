@@ -17,7 +17,7 @@ pub mod prerequisites;
 mod process;
 mod wait;
 
-pub use binary::binary;
+pub use binary::{binary, build_folder};
 pub use cli::{Cli, Finished, Running};
 pub use cluster::{Cluster, Loopback, Options};
 pub use disk::Disk;

@@ -6,7 +6,7 @@ use futures::FutureExt;
 use holdfast_client::{
     Client, Consumer, Delivery, Error, Kind, Message, Start, proto::PeekRequest,
 };
-use holdfast_cluster_tests::harness::{Cluster, PATIENCE, binary, run, wait_until};
+use holdfast_cluster_tests::harness::{Cluster, PATIENCE, build_folder, run, wait_until};
 
 use crate::command_line::{one_node, says};
 
@@ -57,7 +57,7 @@ async fn held(client: &Client, name: &str) -> Vec<u64> {
 fn the_examples_run() {
     let cluster = one_node();
     for (example, wanted) in [("work_queue", "job 10"), ("journaled_topic", "audited")] {
-        let program = binary().with_file_name("examples").join(example);
+        let program = build_folder().join("examples").join(example);
         assert!(program.exists(), "`cargo build --examples` makes {}", program.display());
         let servers = cluster.servers().join(",");
         says(run(Command::new(program).env("HOLDFAST_SERVERS", servers)), wanted);
