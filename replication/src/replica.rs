@@ -133,8 +133,14 @@ impl Replica {
         let seats = self.node.peers().into_iter().filter(|link| link.name == name);
         let link = seats.max_by_key(|link| link.answering().is_some());
         let link = link.ok_or_else(|| AskError::Unknown(name.into()))?;
-        let call = async { link.client(Lane::Bulk)?.ask(wire::Opaque { content: question }).await };
-        Ok(call.await.map_err(|status| unreachable(link::cause(&status)))?.into_inner().content)
+        let question = wire::Opaque { content: question };
+        let call = || async { link.client(Lane::Bulk)?.ask(question.clone()).await };
+        // An idle connection to a peer that has restarted since is found dead only by using it.
+        let answer = match call().await {
+            Err(_) if link.answering().is_some() => call().await,
+            answer => answer,
+        };
+        Ok(answer.map_err(|status| unreachable(link::cause(&status)))?.into_inner().content)
     }
 
     /// The reason, while no majority has disk to spare.

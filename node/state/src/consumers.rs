@@ -234,9 +234,9 @@ impl Machine {
         }
         let [acked, nacked, released] =
             [&settle.ack, &settle.nack, &settle.release].map(|ranges| {
-                ranges
-                    .iter()
-                    .flat_map(|range| consumer.take_leases(tags(range)))
+                spans::merged(ranges.iter().map(tags))
+                    .into_iter()
+                    .flat_map(|range| consumer.take_leases(range))
                     .collect::<Vec<_>>()
             });
         let client = consumer.client.clone();

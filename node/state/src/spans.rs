@@ -23,6 +23,21 @@ pub fn cut(spans: &mut Spans, numbers: Range<u64>) -> Vec<Span> {
     spans.extract_if(numbers, |_, _| true).map(|(_, span)| span).collect()
 }
 
+/// The same numbers as the fewest ranges, in rising order. Each range costs a look-up and a trace
+/// event, which acks that merely came out of order should not multiply.
+pub fn merged(ranges: impl Iterator<Item = Range<u64>>) -> Vec<Range<u64>> {
+    let mut ranges: Vec<_> = ranges.collect();
+    ranges.sort_unstable_by_key(|range| range.start);
+    ranges.dedup_by(|next, kept| {
+        let touches = next.start <= kept.end;
+        if touches {
+            kept.end = kept.end.max(next.end);
+        }
+        touches
+    });
+    ranges
+}
+
 fn split(spans: &mut Spans, at: u64) {
     let Some((&first, span)) = spans.range_mut(..at).next_back() else { return };
     let kept = at - first;
@@ -75,5 +90,15 @@ impl Subscription {
             *floor = span.offset.min(*floor);
         }
         floors
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ranges_that_touch_or_overlap_are_merged_whatever_their_order() {
+        assert_eq!(merged([7..9, 2..3, 0..2, 4..8, 5..6].into_iter()), [0..3, 4..9]);
     }
 }

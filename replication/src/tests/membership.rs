@@ -274,10 +274,10 @@ fn the_only_good_copy_is_not_removed() {
     // Its scrub is stuck, so it never finds out what is gone.
     let scrubs = node.machine().hold_scrubs();
     node.replica().node.damage.want_scrub(true);
-    let refusal = node.run(node.replica().remove_member("n2")).unwrap_err();
+    let refusal = node.run(node.replica().remove_member("n2", false)).unwrap_err();
     assert!(refusal.to_string().contains("only good copy"), "{refusal}");
     drop(scrubs);
-    node.run(node.replica().remove_member("n2")).unwrap();
+    node.run(node.replica().remove_member("n2", false)).unwrap();
 }
 
 #[test]
