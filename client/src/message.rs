@@ -124,7 +124,8 @@ pub struct Envelope {
 }
 
 impl Envelope {
-    pub(crate) fn new(envelope: proto::Envelope, kind: Kind) -> Self {
+    /// Wraps one from the API, which does not repeat its destination's kind.
+    pub fn new(envelope: proto::Envelope, kind: Kind) -> Self {
         Self {
             message: Message(envelope.message.unwrap_or_default()),
             id: envelope.id.unwrap_or_default(),

@@ -15,6 +15,7 @@ mod peer;
 mod raft;
 mod repair;
 mod replica;
+mod seed;
 mod start;
 mod stop;
 mod store;
@@ -34,6 +35,7 @@ pub use machine::{
     Committed, Flushed, Live, MachineError, Position, ReadParts, StateMachine, StateView,
 };
 pub use replica::{AskError, Part, ReadError, Replica};
+pub use seed::Seed;
 pub use start::StartError;
 pub use stop::Stop;
-pub use store::StorageError;
+pub use store::{JOURNAL, StorageError};

@@ -1,11 +1,12 @@
 //! Work on a stopped node's data folder. Every call blocks.
 
 use std::{
+    ops::Range,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use holdfast_journal::{Found, Inspection, LockError};
+use holdfast_journal::{Found, Inspection, Label, LockError};
 use openraft::EntryPayload;
 
 use crate::{
@@ -13,7 +14,7 @@ use crate::{
     raft::{Entry, LeaderId, LogId, Membership, Roster, Seat, Vote, fresh_id},
     repair::damage::name_runs,
     start,
-    store::{self, JOURNAL, entry, identity::Identity, staged, state},
+    store::{self, JOURNAL, Store, entry, identity::Identity, staged, state},
 };
 
 const PAGE_ENTRIES: usize = 256;
@@ -223,10 +224,19 @@ pub fn plan_recovery(
 /// keeps the old members out. Returns that id. If it is interrupted, run it again.
 pub fn recover(config: &Config, machine: Arc<dyn StateMachine>) -> Result<String, OfflineError> {
     plan_recovery(config, &*machine)?;
-    let (store, mut findings, _lock) = start::open_store(config, machine)?;
+    let (store, findings, _lock) = start::open_store(config, machine)?;
     if !store.state.is_open() {
         return Err(OfflineError::NoState(findings.state_fault));
     }
+    Ok(format!("{:016x}", found_alone(config, &store, &findings.damaged)?))
+}
+
+/// Gives an open store a new cluster of this node alone, closes it, and returns the cluster's id.
+pub(crate) fn found_alone(
+    config: &Config,
+    store: &Store,
+    damaged: &[Range<u64>],
+) -> Result<u64, StorageError> {
     let (own, cluster_id) = (store.identity.get(), fresh_id());
     // First, so that the old cluster never meets a log that was changed behind Raft's back.
     store.identity.update(|identity| {
@@ -234,8 +244,8 @@ pub fn recover(config: &Config, machine: Arc<dyn StateMachine>) -> Result<String
             store.state.applied().map_or(own.cluster_id, |mark| mark.cluster_id);
         (identity.cluster_id, identity.founding) = (cluster_id, None);
     })?;
-    staged::discard(&store)?;
-    store.abandon(&std::mem::take(&mut findings.damaged))?;
+    staged::discard(store)?;
+    store.abandon(damaged)?;
 
     let last = store.last_log_id()?;
     let term = own.vote.map(|vote| vote.leader_id.term).max(last.map(|last| last.leader_id.term));
@@ -250,6 +260,16 @@ pub fn recover(config: &Config, machine: Arc<dyn StateMachine>) -> Result<String
         (identity.admitted_at, identity.vote) =
             (log_id.index, Some(Vote { leader_id, committed: false }));
     })?;
-    store.journal.close().map_err(StorageError::from)?;
-    Ok(format!("{cluster_id:016x}"))
+    store.journal.close()?;
+    Ok(cluster_id)
+}
+
+/// Cluster time as a record's label gives it, in milliseconds since 1970; 0 if it gives none.
+pub fn time_ms(label: &Label) -> u64 {
+    entry::time_ms(label)
+}
+
+/// Fails if a node is running in the data folder. It writes nothing.
+pub fn check_not_in_use(data_dir: &Path) -> Result<(), LockError> {
+    store::check_not_in_use(data_dir)
 }

@@ -13,6 +13,7 @@ use crate::{
     peer::{link, network::Network, server},
     raft::{self, Raft},
     repair::{catch_up, entries, offers::OFFERS, parts, startup},
+    seed,
     store::{
         self, Store,
         apply::Applier,
@@ -165,6 +166,7 @@ pub fn open(
         disk.measure(&config)?;
         disk.trim_ballast(&config);
     }
+    seed::claim(&config, machine.clone())?;
     let (store, findings, lock) = open_store(&config, machine)?;
     disk.measure(&config)?;
     let has_data = store.journal.bounds().last.max(store.state.applied_index()).is_some();

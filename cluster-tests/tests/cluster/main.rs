@@ -16,6 +16,7 @@ mod history_dir;
 mod leadership;
 mod lines;
 mod membership;
+mod offline;
 mod partitions;
 mod reclaim;
 mod selectors;

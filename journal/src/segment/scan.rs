@@ -47,6 +47,11 @@ impl<'a> Scanner<'a> {
         Self { file, salt: id.salt, indexes: id.start..end, offset, size, window_start: 0, window }
     }
 
+    /// Skips what lies before this offset.
+    pub fn starting_at(self, offset: u64) -> Self {
+        Self { offset, ..self }
+    }
+
     /// Reads the record behind the frame that was just yielded.
     pub fn load(&self, seen: &Seen) -> Result<Found<Stored>, Error> {
         let Range { start, end } = seen.parts();

@@ -1,7 +1,8 @@
 //! What a node, above all the leader, proposes of its own accord. It only looks and proposes: `apply` decides.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use holdfast_archive::Index;
 use holdfast_client::proto::Failure;
 use holdfast_state::{
     Reply,
@@ -16,10 +17,11 @@ const SESSIONS_EVERY: Duration = Duration::from_secs(1);
 /// Time for reclaim to turn evicted history into free space, before any more is taken.
 const AFTER_TRIM: Duration = Duration::from_secs(3);
 const EVENTS_EVERY: Duration = Duration::from_secs(1);
+const OUTCOMES_EVERY: Duration = Duration::from_secs(1);
 const VERIFY_CHECK_EVERY: Duration = Duration::from_secs(60);
 const VERIFY_EVERY: Duration = Duration::from_secs(24 * 60 * 60);
 
-pub async fn run(broker: Broker) {
+pub async fn run(broker: Broker, index: Arc<Index>) {
     let sweeps = async {
         loop {
             broker.next_turn(SWEEP_EVERY).await;
@@ -60,9 +62,16 @@ pub async fn run(broker: Broker) {
             }
         }
     };
+    let outcomes = async {
+        loop {
+            sleep(OUTCOMES_EVERY).await;
+            let index = index.clone();
+            _ = tokio::task::spawn_blocking(move || index.upkeep()).await;
+        }
+    };
     tokio::select! {
         _ = broker.closed() => {}
-        _ = async { tokio::join!(sweeps, sessions, verifications, compaction, replays, trims, broker.report_events()) } => {}
+        _ = async { tokio::join!(sweeps, sessions, verifications, compaction, replays, trims, outcomes, broker.report_events()) } => {}
     }
 }
 

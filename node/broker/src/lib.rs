@@ -23,6 +23,7 @@ mod verify;
 
 use std::sync::Arc;
 
+use holdfast_archive::{Folders, Index};
 use holdfast_client::proto::{Code, Failure};
 use holdfast_replication::{Config, Replica, StartError, Stop};
 use holdfast_state::{Machine, StateError, format::Barrier, format::command::Verb};
@@ -60,7 +61,12 @@ impl Broker {
     ) -> Result<Self, StartError> {
         let name: Arc<str> = config.name.as_str().into();
         let min_free_disk_bytes = config.min_free_disk_bytes;
-        let store = Arc::new(Store::default());
+        let index = Arc::new(Index::new(Folders {
+            history: config.history_dir.clone(),
+            archive: config.archive_dir.clone(),
+            ..Folders::of(&config.data_dir)
+        }));
+        let store = Arc::new(Store::with_index(index.clone()));
         let replica = Replica::start(config, peer_listener, store.clone()).await?;
         let (events, listener) = mpsc::unbounded_channel();
         store.connect(events, replica.clone());
@@ -73,7 +79,7 @@ impl Broker {
             scans: Arc::new(Semaphore::new(SCANS)),
             min_free_disk_bytes,
         };
-        tokio::spawn(duties::run(broker.clone()));
+        tokio::spawn(duties::run(broker.clone(), index));
         Ok(broker)
     }
 

@@ -1,14 +1,16 @@
 //! The state machine as replication sees it, and the way its effects reach the session.
 
 use std::{
+    collections::BTreeMap,
     ops::Range,
     path::Path,
     sync::{Arc, OnceLock},
 };
 
 use bytes::Bytes;
+use holdfast_archive::Index;
 use holdfast_replication::{
-    Committed, Flushed, Live, MachineError, Position, Replica, StateMachine, StateView,
+    Committed, Flushed, Live, MachineError, Position, ReadParts, Replica, StateMachine, StateView,
 };
 use holdfast_state::{
     Content, Database, Effect, Entry, Machine, StateError, View, entry, format::Progress,
@@ -31,10 +33,17 @@ pub struct Store {
     /// `None` before it is opened, and after a failure.
     machine: Mutex<Option<Machine>>,
     digests: Arc<Digests>,
+    /// Absent where the folder is only examined.
+    index: Option<Arc<Index>>,
     running: OnceLock<(mpsc::UnboundedSender<Event>, Replica)>,
 }
 
 impl Store {
+    /// A state that exports its outcomes.
+    pub fn with_index(index: Arc<Index>) -> Self {
+        Self { index: Some(index), ..Self::default() }
+    }
+
     /// Starts passing effects on. Those of entries applied before concern no living session.
     pub(crate) fn connect(&self, events: mpsc::UnboundedSender<Event>, replica: Replica) {
         self.running.get_or_init(|| (events, replica));
@@ -71,6 +80,7 @@ impl Store {
             content,
             parts: &part,
         })?;
+        self.index.iter().try_for_each(|index| index.note(machine))?;
         if let Some((_, replica)) = self.running.get()
             && effects.iter().any(|effect| matches!(effect, Effect::Verify))
         {
@@ -87,7 +97,11 @@ impl StateMachine for Store {
     fn open(&self, folder: &Path, create: bool) -> Result<Option<Position>, MachineError> {
         let mut slot = self.machine.lock();
         *slot = None;
+        self.index.iter().for_each(|index| index.close());
         let machine = slot.insert(Machine::open(folder, create).map_err(local)?);
+        if let Some(index) = &self.index {
+            index.open(Arc::new(machine.view().map_err(local)?));
+        }
         self.tell(Event::Jumped);
         Ok(position(machine.progress()))
     }
@@ -99,21 +113,27 @@ impl StateMachine for Store {
         if applied.is_err() {
             // Half an entry must never be committed.
             *slot = None;
+        } else if let Some(index) = &self.index {
+            index.append();
         }
         applied.map_err(local)
     }
 
     fn view(&self) -> Result<Arc<dyn StateView>, MachineError> {
-        Ok(Arc::new(Liveness(self.with_machine(Machine::view).map_err(local)?)))
+        Ok(Arc::new(Liveness(self.with_machine(Machine::view).map_err(local)?.into())))
     }
 
     fn flush(&self) -> Result<Flushed, MachineError> {
-        let (database, view, released) = self
+        let (database, view, released, cut) = self
             .with_machine(|machine| {
-                Ok((machine.commit()?, machine.view()?, machine.take_released()))
+                let cut = self.index.as_ref().map(|index| (index, index.cut()));
+                Ok((machine.commit()?, Arc::new(machine.view()?), machine.take_released(), cut))
             })
             .map_err(local)?;
+        // First, since the flush lets the entries that decided those outcomes be purged.
+        cut.iter().for_each(|(_, cut)| cut.sync());
         database.flush().map_err(local)?;
+        cut.into_iter().for_each(|(index, cut)| index.flushed(cut, view.clone()));
         Ok(Flushed { view: Arc::new(Liveness(view)), released })
     }
 
@@ -126,11 +146,14 @@ impl StateMachine for Store {
 
     fn inspect(&self, folder: &Path) -> Result<Arc<dyn StateView>, MachineError> {
         let view = Database::open_read_only(folder).and_then(|database| View::of(&database));
-        Ok(Arc::new(Liveness(view.map_err(local)?)))
+        Ok(Arc::new(Liveness(view.map_err(local)?.into())))
     }
 
     fn scrub(&self, folder: Option<&Path>) -> Result<(), MachineError> {
-        let open = || self.with_machine(Machine::commit)?.scrub();
+        let open = || {
+            self.index.iter().for_each(|index| index.scrub());
+            self.with_machine(Machine::commit)?.scrub()
+        };
         folder.map_or_else(open, Database::scrub_folder).map_err(local)
     }
 
@@ -144,9 +167,22 @@ impl StateMachine for Store {
         let applied = self.with_machine(|machine| Ok(machine.progress().index)).ok().flatten();
         self.digests.answer(question, applied)
     }
+
+    fn before_dropping(
+        &self,
+        indexes: Range<u64>,
+        keep: &BTreeMap<u64, Vec<u32>>,
+        read: &ReadParts,
+    ) -> bool {
+        self.index.as_ref().is_none_or(|index| index.before_dropping(indexes, keep, read))
+    }
+
+    fn segments_changed(&self, folder: &Path) -> bool {
+        self.index.as_ref().is_none_or(|index| index.accompany(folder))
+    }
 }
 
-struct Liveness(View);
+struct Liveness(Arc<View>);
 
 impl StateView for Liveness {
     fn position(&self) -> Option<Position> {

@@ -12,7 +12,7 @@ use holdfast_client::{
 use serde_json::{Map, Value, json};
 
 /// What the broker says of a message. A sender cannot set these, so they are skipped on reading.
-const BROKERS_KEYS: [&str; 9] = [
+const BROKERS_KEYS: [&str; 10] = [
     "id",
     "destination",
     "timestamp",
@@ -22,6 +22,7 @@ const BROKERS_KEYS: [&str; 9] = [
     "offset",
     "acceptance_number",
     "fate",
+    "original_id",
 ];
 
 #[derive(Debug, thiserror::Error)]

@@ -3,6 +3,7 @@
 
 mod bench;
 mod cluster;
+mod data;
 mod destination;
 mod dev;
 mod erase;
@@ -83,7 +84,7 @@ enum Command {
     /// Inspect the cluster and change its members
     #[command(subcommand)]
     Cluster(ClusterCommand),
-    /// Examine a stopped node's files
+    /// Examine or recover a stopped node's files
     #[command(subcommand)]
     Data(offline::DataCommand),
     /// Measure throughput and latency

@@ -12,6 +12,7 @@ use holdfast_replication::offline::{self, RecoveryPlan};
 use serde_json::json;
 
 use super::{
+    data,
     fault::Fault,
     output::{count, note},
     session::Session,
@@ -26,36 +27,47 @@ pub enum DataCommand {
         #[arg(long, value_name = "DIR")]
         journal: PathBuf,
     },
+    /// Show the messages in a folder, changing nothing (exit 4 on damage)
+    Print(data::PrintOptions),
+    /// Make a new data folder from the messages in a folder (exit 4 on damage)
+    Recover(data::RecoverOptions),
 }
 
 impl DataCommand {
     pub fn run(self, session: &Session) -> Result<(), Fault> {
-        let Self::Verify { journal } = self;
-        let report = offline::verify(&journal, &Store::default()).map_err(failed)?;
-        let sound = report.problems.is_empty();
-        let mut lines = vec![format!(
-            "{}: {}, {}, {}",
-            if sound { "sound" } else { "damaged" },
-            count(report.segments as u64, "segment"),
-            count(report.records, "record"),
-            count(report.messages, "live message"),
-        )];
-        lines.extend(report.problems.iter().map(|problem| format!("  {problem}")));
-        lines.extend(report.notes.iter().map(|remark| format!("note: {remark}")));
-        let json = json!({
-            "sound": sound,
-            "segments": report.segments,
-            "records": report.records,
-            "messages": report.messages,
-            "problems": report.problems,
-            "notes": report.notes,
-        });
-        session.result(json, lines.join("\n"))?;
-        if !sound {
-            note("Start the node, and it fetches what is damaged from its peers.");
+        match self {
+            Self::Verify { journal } => verify(session, &journal),
+            Self::Print(options) => data::print_messages(session, options),
+            Self::Recover(options) => data::recover(session, options),
         }
-        Fault::unless(sound)
     }
+}
+
+fn verify(session: &Session, journal: &Path) -> Result<(), Fault> {
+    let report = offline::verify(journal, &Store::default()).map_err(failed)?;
+    let sound = report.problems.is_empty();
+    let mut lines = vec![format!(
+        "{}: {}, {}, {}",
+        if sound { "sound" } else { "damaged" },
+        count(report.segments as u64, "segment"),
+        count(report.records, "record"),
+        count(report.messages, "live message"),
+    )];
+    lines.extend(report.problems.iter().map(|problem| format!("  {problem}")));
+    lines.extend(report.notes.iter().map(|remark| format!("note: {remark}")));
+    let json = json!({
+        "sound": sound,
+        "segments": report.segments,
+        "records": report.records,
+        "messages": report.messages,
+        "problems": report.problems,
+        "notes": report.notes,
+    });
+    session.result(json, lines.join("\n"))?;
+    if !sound {
+        note("Start the node, and it fetches what is damaged from its peers.");
+    }
+    Fault::unless(sound)
 }
 
 pub fn recover(session: &Session, file: &Path) -> Result<(), Fault> {

@@ -78,7 +78,7 @@ impl Run {
         Standing(self.fates[number])
     }
 
-    pub(crate) fn standings(&self) -> impl Iterator<Item = Standing> {
+    pub fn standings(&self) -> impl Iterator<Item = Standing> {
         self.fates.iter().map(|&byte| Standing(byte))
     }
 
@@ -125,6 +125,7 @@ pub struct Tally {
     /// The bodies that this run no longer needs.
     pub dead_messages: u64,
     pub dead_bytes: u64,
+    pub changed_a_standing: bool,
 }
 
 /// A run that is being changed.
@@ -244,6 +245,7 @@ impl<'a> Changing<'a> {
         let (before, after) =
             (Standing(std::mem::replace(&mut self.run.fates[number], byte)), Standing(byte));
         let size = self.run.sizes[number];
+        self.tally.changed_a_standing |= before != after;
         self.tally.history_bytes += i64::from(size)
             * (i64::from(after.only_in_history()) - i64::from(before.only_in_history()));
         if before.is_live() && !after.is_live() {

@@ -1,7 +1,7 @@
 //! The table of runs and the indexes into it. Every change to a run passes through here, and
 //! brings its destination's counts with it.
 
-use std::{borrow::Cow, ops::Range};
+use std::{borrow::Cow, collections::BTreeMap, ops::Range};
 
 use holdfast_client::proto::{Fate, TraceEvent};
 use rocksdb::WriteBatch;
@@ -139,6 +139,8 @@ pub struct Runs {
     /// The time that changes are traced at.
     pub now_ms: u64,
     pub released: Released,
+    /// The runs whose outcomes the current entry has changed, with those that it has dropped.
+    touched: BTreeMap<Key<4>, Option<Run>>,
 }
 
 impl Runs {
@@ -152,7 +154,19 @@ impl Runs {
             entry_weight: 0,
             now_ms: 0,
             released: Released::default(),
+            touched: BTreeMap::new(),
         }
+    }
+
+    /// The runs whose outcomes the current entry has changed, as they last stood.
+    pub fn touched(&self) -> impl Iterator<Item = Result<(RunKey, Cow<'_, Run>)>> {
+        self.touched.iter().map(|(encoded, dropped)| {
+            let key = RunKey::decode(*encoded);
+            match dropped {
+                Some(run) => Ok((key, Cow::Borrowed(run))),
+                None => Ok((key, self.runs.get(encoded)?.ok_or_else(|| key.missing())?)),
+            }
+        })
     }
 
     /// Puts a run of the entry at `index`, which has at least one message, at the end of a partition.
@@ -184,6 +198,7 @@ impl Runs {
         self.weight += run.weight();
         self.offsets.insert_new(place.offset_key(first_offset + messages - 1), pointer);
         self.addresses.insert_new([place.destination, run.id], address);
+        self.touched.insert(place.run(pointer).encode(), None);
         self.runs.insert_new(place.run(pointer).encode(), run);
     }
 
@@ -306,8 +321,12 @@ impl Runs {
         if !tally.removed.is_empty() && !run.standings().any(Standing::is_held) {
             self.offsets.remove(&key.place.offset_key(end - 1));
         }
+        if tally.changed_a_standing {
+            self.touched.insert(key.encode(), None);
+        }
         if run.trace.is_none() && !run.standings().any(Standing::is_live) {
             self.addresses.remove(&[key.place.destination, run.id]);
+            self.touched.entry(key.encode()).and_modify(|it| *it = Some(std::mem::take(run)));
             self.runs.remove(&key.encode());
             of.runs -= 1;
         }
@@ -365,6 +384,7 @@ impl Runs {
     }
 
     pub fn start_entry(&mut self) {
+        self.touched.clear();
         self.entry_weight = self.weight;
     }
 

@@ -41,6 +41,7 @@ use crate::{
     wire::Malformed,
 };
 
+/// The journal's folder, within the data folder.
 pub const JOURNAL: &str = "journal";
 /// About what one round of reclaim frees at full speed.
 const SPARE_SEGMENTS: usize = 2;

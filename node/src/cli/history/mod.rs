@@ -3,7 +3,7 @@
 mod coverage;
 mod logs;
 mod replay;
-mod search;
+pub mod search;
 mod trace;
 
 use holdfast_client::{History, proto::PurgeHistoryRequest, units::format_time};

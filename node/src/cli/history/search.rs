@@ -1,6 +1,6 @@
 //! `history search` and `history export`, which is a search that always prints JSON.
 
-use holdfast_client::{Found, History, units::approximate_size};
+use holdfast_client::{Envelope, Found, History, units::approximate_size};
 use serde_json::Value;
 
 use super::coverage;
@@ -43,13 +43,17 @@ fn found_json(found: &Found) -> Value {
     object
 }
 
-fn found_text(Found { destination, envelope, fate, .. }: &Found) -> String {
+fn found_text(found: &Found) -> String {
+    line(&found.destination, &found.envelope, &word(found.fate.as_str_name()))
+}
+
+/// A message as one line for people.
+pub fn line(destination: &str, envelope: &Envelope, fate: &str) -> String {
     let message = envelope.message();
     format!(
-        "{}  {:<10}  {destination}  {:<5}  {}{}",
+        "{}  {:<10}  {destination}  {fate:<5}  {}{}",
         message_json::timestamp(envelope),
         envelope.id().to_string(),
-        word(fate.as_str_name()),
         message.key().map_or(String::new(), |key| format!("[{}] ", start_of(key))),
         message.body().map_or("(tombstone)".into(), |body| start_of(body)),
     )
