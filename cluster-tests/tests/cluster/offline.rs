@@ -51,7 +51,6 @@ fn a_killed_nodes_journal_is_printed_and_recovered_into_a_cluster_that_grows() {
     cluster.cli("send small stored").ok();
     cluster.cli("send small refused").fails(1);
     // So that the former leader can only catch up from a checkpoint.
-    cluster.cli("queue create passing --history off").ok();
     purge_logs(&cluster, &cluster.others(former));
     former.start();
     send(&cluster, "orders", 1500..1600);
