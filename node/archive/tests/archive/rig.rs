@@ -28,6 +28,8 @@ use holdfast_state::{
 use prost::Message as _;
 use tempfile::TempDir;
 
+type Keep = BTreeMap<u64, Vec<u32>>;
+
 pub const HOUR: u64 = 3_600_000;
 /// 2024-10-04, at midnight UTC.
 const START_MS: u64 = 20_000 * 24 * HOUR;
@@ -162,7 +164,7 @@ impl Rig {
     }
 
     /// Purges the log and asks leave to drop what is dead. Returns what to keep, if it is given.
-    pub fn ask_leave(&self) -> Option<(Range<u64>, BTreeMap<u64, Vec<u32>>)> {
+    pub fn ask_leave(&self) -> Option<(Range<u64>, Keep)> {
         let all = 0..self.log.len() as u64;
         self.journal.seal().unwrap();
         let live = self.store.flush().unwrap().view.live(all.clone(), usize::MAX).unwrap();
