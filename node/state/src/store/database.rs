@@ -136,6 +136,9 @@ fn options() -> Options {
     options.set_block_based_table_factory(&table);
     options.set_atomic_flush(true);
     options.set_write_buffer_size(MEMTABLE_BYTES);
+    // Compaction looks up every new key, and most are not there.
+    options.set_memtable_whole_key_filtering(true);
+    options.set_memtable_prefix_bloom_ratio(0.02);
     options.set_target_file_size_base(MEMTABLE_BYTES as u64);
     options.set_max_bytes_for_level_base(4 * MEMTABLE_BYTES as u64);
     // A build of RocksDB from source has no codecs, and must open the same files.

@@ -3,6 +3,7 @@
 
 use std::{
     borrow::Cow,
+    cell::RefCell,
     collections::{BTreeMap, btree_map},
     marker::PhantomData,
     ops::RangeInclusive,
@@ -14,6 +15,9 @@ use rocksdb::{DBRawIterator, ReadOptions, WriteBatch};
 use super::{Database, Result, StateError};
 
 pub type Key<const N: usize> = [u64; N];
+
+/// The most searches that a table remembers.
+const SEARCHES: usize = 4096;
 
 /// A table's place in the key space, and its types.
 pub struct Schema<const N: usize, V> {
@@ -117,15 +121,25 @@ impl<V> Pending<V> {
     }
 }
 
+/// From `start` on, `found` was the first stored row without a pending change.
+struct Search<const N: usize, V> {
+    start: Key<N>,
+    found: Option<(Key<N>, V)>,
+}
+
 pub struct Table<const N: usize, V> {
     schema: Schema<N, V>,
     database: Database,
     pending: BTreeMap<Key<N>, Pending<V>>,
+    /// The latest search of RocksDB since the last commit, by the end of its range. Most repeat
+    /// the one before, and an iterator is by far the dearest part of a read.
+    searches: RefCell<BTreeMap<Key<N>, Search<N, V>>>,
 }
 
 impl<const N: usize, V: Message + Default + Clone> Table<N, V> {
     pub fn new(schema: Schema<N, V>, database: &Database) -> Self {
-        Self { schema, database: database.clone(), pending: BTreeMap::new() }
+        let (pending, searches) = Default::default();
+        Self { schema, database: database.clone(), pending, searches }
     }
 
     pub fn get(&self, key: &Key<N>) -> Result<Option<Cow<'_, V>>> {
@@ -162,14 +176,35 @@ impl<const N: usize, V: Message + Default + Clone> Table<N, V> {
             .pending
             .range(keys.clone())
             .find_map(|(key, pending)| Some((*key, pending.value()?)));
-        let last = pending.map_or(*keys.end(), |(key, _)| key);
-        for row in self.schema.scan(&self.database, ReadOptions::default(), *keys.start()..=last) {
-            let (key, value) = row?;
-            if !self.pending.contains_key(&key) {
-                return Ok(Some((key, Cow::Owned(value))));
-            }
+        let stored = match pending {
+            Some((key, _)) if key == *keys.start() => None,
+            _ => self.first_stored(keys)?,
+        };
+        let stored = stored.filter(|(key, _)| pending.is_none_or(|(other, _)| *key < other));
+        Ok(match stored {
+            Some((key, value)) => Some((key, Cow::Owned(value))),
+            None => pending.map(|(key, value)| (key, Cow::Borrowed(value))),
+        })
+    }
+
+    /// The first row in a range that is in RocksDB and has no pending change.
+    fn first_stored(&self, keys: RangeInclusive<Key<N>>) -> Result<Option<(Key<N>, V)>> {
+        let unchanged = |key: &Key<N>| !self.pending.contains_key(key);
+        let mut searches = self.searches.borrow_mut();
+        if let Some(Search { start, found }) = searches.get(keys.end())
+            && start <= keys.start()
+            && found.as_ref().is_none_or(|(key, _)| keys.contains(key) && unchanged(key))
+        {
+            return Ok(found.clone());
         }
-        Ok(pending.map(|(key, value)| (key, Cow::Borrowed(value))))
+        let mut rows = self.schema.scan(&self.database, ReadOptions::default(), keys.clone());
+        let found =
+            rows.find(|row| row.as_ref().ok().is_none_or(|(key, _)| unchanged(key))).transpose()?;
+        if searches.len() >= SEARCHES {
+            searches.clear();
+        }
+        searches.insert(*keys.end(), Search { start: *keys.start(), found: found.clone() });
+        Ok(found)
     }
 
     /// Adds a row under a key that has never been used.
@@ -194,10 +229,48 @@ impl<const N: usize, V: Message + Default + Clone> Table<N, V> {
 
     /// Moves the pending changes into a batch, which must be written before the next read.
     pub fn drain_into(&mut self, batch: &mut WriteBatch) {
+        self.searches.get_mut().clear();
         for (key, pending) in std::mem::take(&mut self.pending) {
             match pending.value() {
                 Some(value) => self.schema.put(batch, &key, value),
                 None => batch.delete(self.schema.encode(&key)),
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_row_is_right_after_any_mix_of_changes_searches_and_commits() {
+        let folder = tempfile::tempdir().unwrap();
+        let database = Database::open(folder.path(), true).unwrap();
+        let mut table = Table::new(Schema::<1, u64>::new(0), &database);
+        let (mut model, mut random) = (BTreeMap::new(), fastrand::Rng::with_seed(1));
+        for step in 0..20_000 {
+            let key = [random.u64(..16)];
+            match random.u8(..32) {
+                0 => {
+                    let mut batch = WriteBatch::default();
+                    table.drain_into(&mut batch);
+                    database.write(batch).unwrap();
+                }
+                1..4 => {
+                    table.put(key, step);
+                    model.insert(key, step);
+                }
+                4..8 => {
+                    table.remove(&key);
+                    model.remove(&key);
+                }
+                _ => {
+                    let keys = key..=[key[0] | 7];
+                    let found = table.first(keys.clone()).unwrap();
+                    let found = found.as_ref().map(|(key, value)| (key, &**value));
+                    assert_eq!(found, model.range(keys).next(), "step {step}");
+                }
             }
         }
     }
