@@ -13,6 +13,8 @@ use tokio::time::{Instant, sleep};
 use crate::{Broker, session::PATIENCE};
 
 const SWEEP_EVERY: Duration = Duration::from_millis(200);
+/// While nothing is applied, only one turn in this many looks through the destinations.
+const QUIET_TURNS: usize = 5;
 const SESSIONS_EVERY: Duration = Duration::from_secs(1);
 /// Time for reclaim to turn evicted history into free space, before any more is taken.
 const AFTER_TRIM: Duration = Duration::from_secs(3);
@@ -23,8 +25,9 @@ const VERIFY_EVERY: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub async fn run(broker: Broker, index: Arc<Index>) {
     let sweeps = async {
+        let mut seen = 0;
         loop {
-            broker.next_turn(SWEEP_EVERY).await;
+            broker.next_look(&mut seen).await;
             retried(broker.sweep().await);
         }
     };
@@ -42,15 +45,16 @@ pub async fn run(broker: Broker, index: Arc<Index>) {
         }
     };
     let compaction = async {
+        let mut seen = 0;
         loop {
-            broker.next_turn(SWEEP_EVERY).await;
+            broker.next_look(&mut seen).await;
             retried(broker.compact().await);
         }
     };
     let replays = async {
-        let mut workers = HashMap::new();
+        let (mut workers, mut seen) = (HashMap::new(), 0);
         loop {
-            broker.next_turn(SWEEP_EVERY).await;
+            broker.next_look(&mut seen).await;
             retried(broker.staff_replays(&mut workers).await);
         }
     };
@@ -91,6 +95,18 @@ impl Broker {
                 return;
             }
         }
+    }
+
+    /// Waits for a turn at which the state has changed since it was `seen`, or time alone may have
+    /// made something due.
+    async fn next_look(&self, seen: &mut u64) {
+        for _ in 0..QUIET_TURNS {
+            self.next_turn(SWEEP_EVERY).await;
+            if self.store.changes() != *seen {
+                break;
+            }
+        }
+        *seen = self.store.changes();
     }
 
     pub(crate) fn is_leading(&self) -> bool {

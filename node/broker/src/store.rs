@@ -4,7 +4,10 @@ use std::{
     collections::BTreeMap,
     ops::Range,
     path::Path,
-    sync::{Arc, OnceLock},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
 };
 
 use bytes::Bytes;
@@ -32,6 +35,7 @@ pub(crate) enum Event {
 pub struct Store {
     /// `None` before it is opened, and after a failure.
     machine: Mutex<Option<Machine>>,
+    changes: AtomicU64,
     digests: Arc<Digests>,
     /// Absent where the folder is only examined.
     index: Option<Arc<Index>>,
@@ -54,6 +58,11 @@ impl Store {
         work: impl FnOnce(&mut Machine) -> Result<T, StateError>,
     ) -> Result<T, StateError> {
         work(self.machine.lock().as_mut().ok_or_else(not_open)?)
+    }
+
+    /// Rises as entries are applied. It does not block.
+    pub(crate) fn changes(&self) -> u64 {
+        self.changes.load(Relaxed)
     }
 
     fn tell(&self, event: Event) {
@@ -110,6 +119,7 @@ impl StateMachine for Store {
         let mut slot = self.machine.lock();
         let machine = slot.as_mut().ok_or_else(not_open).map_err(local)?;
         let applied = entries.iter().try_for_each(|entry| self.apply_one(machine, entry));
+        self.changes.fetch_add(1, Relaxed);
         if applied.is_err() {
             // Half an entry must never be committed.
             *slot = None;
