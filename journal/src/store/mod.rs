@@ -56,7 +56,7 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { segment_bytes: 64 << 20, cache_bytes: 32 << 20, spare_segments: 4, create: true }
+        Self { segment_bytes: 64 << 20, cache_bytes: 16 << 20, spare_segments: 4, create: true }
     }
 }
 
