@@ -15,6 +15,12 @@ fn main() -> Result<(), Box<dyn Error>> {
         PathBuf::from(env::var("OUT_DIR")?).join("descriptors.bin"),
         descriptors.encode_to_vec(),
     )?;
-    tonic_prost_build::configure().bytes(".").btree_map(".").compile_fds(descriptors)?;
+    tonic_prost_build::configure()
+        .bytes(".")
+        .btree_map(".")
+        // Most messages have neither, and are moved about by the million.
+        .boxed(".holdfast.v1.Message.handling")
+        .boxed(".holdfast.v1.Envelope.origin")
+        .compile_fds(descriptors)?;
     Ok(())
 }

@@ -5,8 +5,16 @@ use crate::{
     units::format_size,
 };
 
-/// The largest message, by [`Message::size`].
+/// The largest message that travels in one piece, by [`Message::inline_size`].
 pub const MESSAGE_BYTES: usize = 8 << 20;
+/// The largest body in chunks, whatever `max-message-size` says.
+pub const LARGE_BYTES: u64 = 3 << 30;
+/// The most chunks in one body.
+pub const CHUNKS: usize = 4096;
+/// The highest priority.
+pub const PRIORITY: u32 = 9;
+/// The longest name of a group, in bytes.
+pub const GROUP_BYTES: usize = 256;
 /// The most headers in one message.
 pub const HEADERS: usize = 1024;
 /// The longest duplicate id, in bytes.
@@ -38,6 +46,25 @@ pub const POLICIES: usize = 1000;
 /// The most subscriptions to one topic, and the most consumers of one queue or subscription.
 pub const SUBSCRIBERS: usize = 10_000;
 
+/// The most diverts in a cluster.
+pub const DIVERTS: usize = 1000;
+/// The most targets of one divert.
+pub const DIVERT_TARGETS: usize = 16;
+/// The most destinations that diverts can take one send to.
+pub const DIVERT_REACH: usize = 64;
+/// The most patterns that have wildcard subscriptions.
+pub const WILDCARDS: usize = 1000;
+/// The most transactions that are undecided, or heuristic and not forgotten.
+pub const TRANSACTIONS: usize = 10_000;
+/// The most sends and acks in one transaction.
+pub const TRANSACTION_MESSAGES: u64 = 100_000;
+/// The most calls that add to one transaction, chunks included.
+pub const TRANSACTION_STEPS: usize = 10_000;
+/// The longest global id or branch qualifier of an XA branch, in bytes.
+pub const XID_BYTES: usize = 64;
+/// The most that waits for room in one destination under `when-full block`. More is refused.
+pub const BLOCKED_BYTES: u64 = 1 << 30;
+
 /// The most message ids in one filter.
 pub const FILTER_IDS: usize = 10_000;
 /// The most replays running at once.
@@ -49,10 +76,10 @@ pub const TRACE_HEADER_BYTES: usize = 256;
 
 /// Refuses a message that is past a limit.
 pub fn check_message(message: &Message) -> Result<(), Failure> {
-    let size = message.size();
+    let (size, handling) = (message.inline_size(), message.handling.as_deref());
     let cause = if size > MESSAGE_BYTES {
         format!(
-            "the message is too large: {size} bytes, and the limit is {}",
+            "the message is too large: {size} bytes, and the limit is {} unless it is streamed",
             format_size(MESSAGE_BYTES as u64)
         )
     } else if message.headers.len() > HEADERS {
@@ -62,6 +89,12 @@ pub fn check_message(message: &Message) -> Result<(), Failure> {
             "the duplicate id has {} bytes, and the limit is {DUPLICATE_ID_BYTES}",
             message.duplicate_id.len()
         )
+    } else if let Some(priority) = handling.and_then(|it| it.priority).filter(|&it| it > PRIORITY) {
+        format!("the priority is {priority}, and must be from 0 to {PRIORITY}")
+    } else if let Some(bytes) = handling.map(|it| it.group.len()).filter(|&it| it > GROUP_BYTES) {
+        format!("the group's name has {bytes} bytes, and the limit is {GROUP_BYTES}")
+    } else if message.large().is_some_and(|it| it.bytes > LARGE_BYTES || it.chunks.len() > CHUNKS) {
+        format!("the body is too large: the limit is {} in {CHUNKS} chunks", format_size(LARGE_BYTES))
     } else {
         return Ok(());
     };

@@ -7,6 +7,14 @@ use crate::{
     proto::{Code, Failure},
 };
 
+/// The topic that gets a reference to what destinations with `snoop` on accept, while it is read.
+pub const SNOOP: &str = "SNOOP";
+/// The queue in which `auto-create park` keeps what is sent to unknown names.
+pub const UNRESOLVED: &str = "UNRESOLVED";
+/// A destination whose name starts with this is deleted once it has been without a consumer for
+/// `temporary-grace`. A consumer can create it, and a send cannot.
+pub const TEMPORARY_PREFIX: &str = "TEMP.";
+
 /// Refuses an illegal name. `what` says what it names, for the error.
 pub fn check_name(what: &str, name: &str, limit_bytes: usize) -> Result<(), Failure> {
     check_text(what, name, limit_bytes)?;
@@ -19,6 +27,11 @@ pub fn check_name(what: &str, name: &str, limit_bytes: usize) -> Result<(), Fail
 /// Refuses a name that no destination can have. A journal's may be longer by its prefix.
 pub fn check_destination(name: &str) -> Result<(), Failure> {
     check_name("destination name", name, limits::NAME_BYTES + limits::PREFIX_BYTES)
+}
+
+/// Refuses what is neither a destination's name nor a pattern.
+pub fn check_name_or_pattern(text: &str) -> Result<(), Failure> {
+    if has_wildcard(text) { check_pattern(text) } else { check_destination(text) }
 }
 
 /// Refuses an illegal pattern.

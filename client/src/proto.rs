@@ -45,7 +45,10 @@ impl From<Failure> for Status {
             Code::Invalid => tonic::Code::InvalidArgument,
             Code::NotFound => tonic::Code::NotFound,
             Code::AlreadyExists => tonic::Code::AlreadyExists,
-            Code::Conflict | Code::ProducerForgotten => tonic::Code::FailedPrecondition,
+            Code::Conflict | Code::ProducerForgotten | Code::Heuristic => {
+                tonic::Code::FailedPrecondition
+            }
+            Code::RolledBack => tonic::Code::Aborted,
             Code::Full => tonic::Code::ResourceExhausted,
             Code::Unavailable => tonic::Code::Unavailable,
             Code::DataLost => tonic::Code::DataLoss,
@@ -60,6 +63,16 @@ impl From<Failure> for Status {
 impl Message {
     /// The bytes of its body, key and headers: what limits and retention count.
     pub fn size(&self) -> usize {
+        self.inline_size().saturating_add(self.large().map_or(0, |large| large.bytes as usize))
+    }
+
+    /// Its body, if that is in chunks.
+    pub fn large(&self) -> Option<&LargeBody> {
+        self.handling.as_ref()?.large.as_ref()
+    }
+
+    /// Its size without a body that is in chunks.
+    pub fn inline_size(&self) -> usize {
         let headers = self.headers.iter().map(|header| {
             header.name.len()
                 + match &header.value {
@@ -71,6 +84,46 @@ impl Message {
                 }
         });
         [&self.body, &self.key].into_iter().flatten().map(|bytes| bytes.len()).chain(headers).sum()
+    }
+}
+
+impl Handling {
+    /// The priority of a message that names none.
+    pub const DEFAULT_PRIORITY: u32 = 4;
+
+    /// When a message that was sent at this time expires, if it does.
+    pub fn expiry_ms(&self, sent_ms: u64) -> Option<u64> {
+        let by_ttl = (self.ttl_ms > 0).then(|| sent_ms.saturating_add(self.ttl_ms));
+        by_ttl.into_iter().chain((self.expires_ms > 0).then_some(self.expires_ms)).min()
+    }
+
+    /// When a message that was sent at this time enters its destination.
+    pub fn due_ms(&self, sent_ms: u64) -> u64 {
+        sent_ms.saturating_add(self.delay_ms).max(self.deliver_ms)
+    }
+}
+
+impl origin::Reason {
+    /// As the command line and selectors spell it: `max-deliveries`.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Wildcard => "wildcard",
+            Self::Diverted => "diverted",
+            Self::Snooped => "snooped",
+            Self::Unresolved => "unresolved",
+            Self::Moved => "moved",
+            Self::Expired => "expired",
+            Self::MaxDeliveries => "max-deliveries",
+            Self::Rejected => "rejected",
+            Self::Crash => "crash",
+        }
+    }
+}
+
+/// `FORMAT:GLOBAL:BRANCH`, with the last two in hexadecimal.
+impl fmt::Display for Xid {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}:{:x}:{:x}", self.format, self.global, self.branch)
     }
 }
 

@@ -22,15 +22,18 @@ pub const DELETE: u64 = 1;
 /// The bit of [`CLEANUP`] for keeping the latest message of each key.
 pub const COMPACT: u64 = 2;
 
+/// The word of a [`Form::Target`] for no queue at all.
+pub const DISCARD: &str = "discard";
+
 const MINUTE_MS: u64 = 60_000;
 const DAY_MS: u64 = 24 * 60 * MINUTE_MS;
 
-/// A setting's value. Switches are 0 or 1, periods are milliseconds, and sizes are bytes.
+/// A setting's value. Switches are 0 or 1, choices count from 0, periods are milliseconds, and sizes are bytes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Value<'a> {
     /// The value of most forms.
     Number(u64),
-    /// The value of a [`Form::Prefix`] or [`Form::Headers`].
+    /// The value of a [`Form::Prefix`], [`Form::Headers`] or [`Form::Target`].
     Text(&'a str),
 }
 
@@ -58,6 +61,12 @@ pub enum Form {
     Headers,
     /// The start of a destination name.
     Prefix,
+    /// One of these words, which have `|` between them.
+    Choice(&'static str),
+    /// `off` or a duration.
+    Timeout,
+    /// A queue's name or `discard`.
+    Target,
 }
 
 /// What a setting can be set on, apart from the cluster's defaults.
@@ -110,6 +119,10 @@ const OFF: Value = Value::Number(0);
 const ON: Value = Value::Number(1);
 const NO_LIMIT: Value = Value::Number(UNLIMITED);
 
+const fn minutes(count: u64) -> Value<'static> {
+    Value::Number(count * MINUTE_MS)
+}
+
 const fn days(count: u64) -> Value<'static> {
     Value::Number(count * DAY_MS)
 }
@@ -121,14 +134,44 @@ const fn mebibytes(count: u64) -> Value<'static> {
 declare! {
     JOURNALING "journaling": Form::Switch, Destinations, OFF, None,
         "Keep a reference to every accepted message in a journal destination";
-    DUPLICATE_WINDOW "duplicate-window": Form::Duration, Destinations, Value::Number(10 * MINUTE_MS), None,
+    DUPLICATE_WINDOW "duplicate-window": Form::Duration, Destinations, minutes(10), None,
         "How long a duplicate id is remembered";
-    MAX_MESSAGE_SIZE "max-message-size": Form::SizeLimit, Destinations, NO_LIMIT, None,
-        "Refuse larger messages, below the fixed limit of 8 MiB";
+    MAX_MESSAGE_SIZE "max-message-size": Form::SizeLimit, Destinations, mebibytes(1 << 10), None,
+        "Refuse larger messages. Above 8 MiB a body must be streamed, and 3 GiB is the most";
     MAX_MESSAGES "max-messages": Form::CountLimit, Destinations, NO_LIMIT, Some(NO_LIMIT),
-        "Refuse sends while this many messages are held";
+        "The most messages that it holds";
     MAX_BYTES "max-bytes": Form::SizeLimit, Destinations, NO_LIMIT, Some(NO_LIMIT),
-        "Refuse sends that would hold more than this";
+        "The most bytes that it holds";
+    WHEN_FULL "when-full": Form::Choice("refuse|block|drop-oldest"), Destinations, OFF, None,
+        "What a send does at one of those limits";
+    PAUSED "paused": Form::Switch, Destinations, OFF, Some(OFF),
+        "Deliver nothing, and go on accepting";
+    EXCLUSIVE "exclusive": Form::Switch, Queues, OFF, Some(OFF),
+        "Deliver only to the consumer that came first, while the others stand by";
+    LAST_VALUE "last-value": Form::Switch, Queues, OFF, None,
+        "A message replaces the waiting one with its key";
+    MAX_DELIVERIES "max-deliveries": Form::CountLimit, Destinations, Value::Number(10), Some(NO_LIMIT),
+        "Dead-letter a message after this many failed deliveries";
+    DEAD_LETTER "dead-letter": Form::Target, Destinations, Value::Text("DLQ"), Some(Value::Text("DLQ")),
+        "The queue that takes dead letters";
+    REDELIVERY_DELAY "redelivery-delay": Form::Duration, Destinations, OFF, Some(OFF),
+        "How long a message waits after its first failed delivery";
+    REDELIVERY_BACKOFF "redelivery-backoff": Form::Count(100), Destinations, Value::Number(2), Some(Value::Number(2)),
+        "Each further failure multiplies the delay by this";
+    MAX_REDELIVERY_DELAY "max-redelivery-delay": Form::Duration, Destinations, minutes(10), Some(minutes(10)),
+        "Back-off stops at this delay";
+    ACK_TIMEOUT "ack-timeout": Form::Timeout, Destinations, OFF, Some(OFF),
+        "A delivery that is not settled within this time has failed";
+    ON_CRASH "on-crash": Form::Choice("redeliver|dead-letter"), Destinations, OFF, Some(OFF),
+        "What becomes of messages in flight when their consumer or its node fails";
+    CRASH_DELAY "crash-delay": Form::Duration, Destinations, OFF, Some(OFF),
+        "How long those messages wait first";
+    CRASH_MAX_AGE "crash-max-age": Form::Period, Destinations, NO_LIMIT, Some(NO_LIMIT),
+        "Dead-letter those of them that are older than this";
+    EXPIRY_QUEUE "expiry-queue": Form::Target, Queues, Value::Text(""), None,
+        "The queue that takes messages whose own expiry has come";
+    SNOOP "snoop": Form::Switch, Destinations, OFF, None,
+        "Show incoming messages to whoever is reading the topic SNOOP";
     PARTITIONS "partitions": Form::Count(limits::PARTITIONS), Topics, Value::Number(1), None,
         "The number of partitions; fixed at creation, and raised only on the topic itself";
     RETENTION "retention": Form::Period, Topics, days(7), Some(NO_LIMIT),
@@ -157,8 +200,14 @@ declare! {
         "Headers to record in the trace, to find a message by after its body has gone";
     STATISTICS "statistics": Form::Keep, Destinations, days(90), Some(days(90)),
         "How long the minute-by-minute statistics stay";
-    AUTO_CREATE "auto-create": Form::Switch, Names, ON, None,
-        "Create a destination when it is first sent to or received from";
+    AUTO_CREATE "auto-create": Form::Choice("off|on|park"), Names, ON, None,
+        "Create a destination on first use; `park` keeps what is sent to it in UNRESOLVED instead";
+    TRANSACTION_TIMEOUT "transaction-timeout": Form::Period, Cluster, minutes(5), None,
+        "Roll back an unprepared transaction, or an upload, that is idle for this long";
+    TEMPORARY_GRACE "temporary-grace": Form::Duration, Cluster, minutes(1), None,
+        "How long a destination named TEMP.* lasts without a consumer";
+    COLD_START_DELAY "cold-start-delay": Form::Duration, Cluster, OFF, None,
+        "Deliver nothing for this long after every node has restarted";
     QUEUE_JOURNAL_PREFIX "queue-journal-prefix": Form::Prefix, Cluster, Value::Text("JOURNAL_"), None,
         "What goes before a queue's name to name its journal";
     TOPIC_JOURNAL_PREFIX "topic-journal-prefix": Form::Prefix, Cluster, Value::Text("JOURNAL_"), None,
@@ -216,6 +265,9 @@ impl Setting {
             Form::CountLimit => "N|none",
             Form::Count(_) => "N",
             Form::Prefix => "PREFIX",
+            Form::Choice(words) => words,
+            Form::Timeout => "off|DURATION",
+            Form::Target => "QUEUE|discard",
         }
     }
 
@@ -233,6 +285,23 @@ impl Setting {
                 "off" | "false" | "no" => Ok(OFF),
                 _ => Err(expected("on or off")),
             },
+            Form::Choice(words) => {
+                let word = match word.as_str() {
+                    "true" | "yes" => "on",
+                    "false" | "no" => "off",
+                    word => word,
+                };
+                let choice = words.split('|').position(|each| each == word);
+                choice
+                    .map(|choice| Value::Number(choice as u64))
+                    .ok_or_else(|| expected(&format!("one of {}", words.replace('|', ", "))))
+            }
+            Form::Target if word == DISCARD => Ok(Value::Text("")),
+            // Someone who writes these means no queue, but may not mean to lose messages.
+            Form::Target if word == "none" || word == "off" => Err(expected("a queue or discard")),
+            Form::Target => names::check_name("queue name", text.trim(), limits::NAME_BYTES)
+                .map(|()| Value::Text(text.trim())),
+            Form::Timeout if unlimited || word == "off" => Ok(OFF),
             // "none" could as well mean "keep nothing", so a period does not take it.
             Form::Period | Form::Keep if unlimited && word != "none" => Ok(NO_LIMIT),
             Form::Keep if word == "off" => Ok(OFF),
@@ -255,7 +324,7 @@ impl Setting {
             }
             Form::Headers => Ok(Value::Text(text.trim())),
             Form::SizeLimit | Form::CountLimit if unlimited => Ok(NO_LIMIT),
-            Form::Duration | Form::Period | Form::Keep => units::parse_duration(text)
+            Form::Duration | Form::Period | Form::Keep | Form::Timeout => units::parse_duration(text)
                 .map(|duration| Value::Number(duration.as_millis() as u64)),
             Form::SizeLimit => units::parse_size(text).map(Value::Number),
             Form::CountLimit => {
@@ -272,16 +341,20 @@ impl Setting {
     /// Writes a value so that [`Setting::parse`] reads it back.
     pub fn format(&self, value: Value<'_>) -> String {
         match (self.form, value) {
+            (Form::Target, Value::Text("")) => DISCARD.into(),
+            (Form::Choice(words), Value::Number(choice)) => {
+                words.split('|').nth(choice as usize).unwrap_or_default().into()
+            }
             (_, Value::Text("")) => "none".into(),
             (_, Value::Text(text)) => text.into(),
             (Form::Switch, value) => if value == OFF { "off" } else { "on" }.into(),
             (Form::Period | Form::Keep, NO_LIMIT) => "forever".into(),
-            (Form::Keep, OFF) => "off".into(),
+            (Form::Keep | Form::Timeout, OFF) => "off".into(),
             (Form::Cleanup, Value::Number(DELETE)) => "delete".into(),
             (Form::Cleanup, Value::Number(COMPACT)) => "compact".into(),
             (Form::Cleanup, _) => "compact,delete".into(),
             (_, NO_LIMIT) => "none".into(),
-            (Form::Duration | Form::Period | Form::Keep, Value::Number(millis)) => {
+            (Form::Duration | Form::Period | Form::Keep | Form::Timeout, Value::Number(millis)) => {
                 units::format_duration(Duration::from_millis(millis))
             }
             (Form::SizeLimit, Value::Number(bytes)) => units::format_size(bytes),
