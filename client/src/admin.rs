@@ -1,15 +1,15 @@
-//! Calls about destinations, policies and defaults.
+//! Calls about destinations, diverts, policies and defaults.
 
-use std::sync::Arc;
+use std::{collections::VecDeque, sync::Arc};
 
 use crate::{
-    Envelope, Error, Kind, SettingsChange,
+    Envelope, Error, Kind, SettingsChange, body,
     connection::{Effect, Pages, Router, call},
-    limits,
+    limits, names,
     proto::{self, admin_client::AdminClient},
 };
 
-/// Administers destinations, policies and defaults. Reads are linearizable, and a change takes
+/// Administers destinations, diverts, policies and defaults. Reads are linearizable, and a change takes
 /// effect once however often the client has to retry it.
 ///
 /// Where a call takes a [`Kind`], [`Kind::Unspecified`] accepts both queues and topics.
@@ -56,6 +56,12 @@ impl SettingsChange {
     /// A change of what exists is answered only when all that it removes has gone.
     fn effect(&self) -> Effect {
         if self.apply_to_existing { Effect::LongChange } else { Effect::Change }
+    }
+}
+
+impl proto::MessageSelection {
+    fn effect(&self) -> Effect {
+        if self.dry_run { Effect::Scan } else { Effect::LongChange }
     }
 }
 
@@ -125,7 +131,8 @@ impl Admin {
         Ok(admin_call!(self.delete_destination, Effect::Change, named(kind, name))?.messages)
     }
 
-    /// Reads held messages, oldest first, and changes nothing.
+    /// Reads held messages, oldest first within each priority, and changes nothing. With
+    /// `scheduled` set it reads those that await their time instead.
     pub async fn peek(&self, request: proto::PeekRequest) -> Result<Peek, Error> {
         let pages =
             Pages::open(&self.router, Effect::Read, request, |channel, request| async move {
@@ -134,7 +141,50 @@ impl Admin {
                     .peek(request)
                     .await
             });
-        Ok(Peek { pages: pages.await?, page: Vec::new().into_iter(), kind: Kind::Unspecified })
+        Ok(Peek {
+            pages: pages.await?,
+            page: VecDeque::new(),
+            assembles: Some(self.router.clone()),
+        })
+    }
+
+    /// Moves the selected messages of a queue, or with `to` absent returns each to its
+    /// [origin](Envelope::origin), and says how many went. It takes as long as it needs.
+    pub async fn move_messages(
+        &self,
+        selection: proto::MessageSelection,
+        to: Option<&str>,
+    ) -> Result<u64, Error> {
+        // The API would read an empty name as no name.
+        to.map(names::check_destination).transpose()?;
+        let effect = selection.effect();
+        let question = proto::MoveMessagesRequest {
+            selection: Some(selection),
+            to: to.unwrap_or_default().into(),
+        };
+        Ok(admin_call!(self.move_messages, effect, question)?.messages)
+    }
+
+    /// Removes the selected messages, and says how many went. They stay in the destination's
+    /// journal and in history. It takes as long as it needs.
+    pub async fn delete_messages(&self, selection: proto::MessageSelection) -> Result<u64, Error> {
+        Ok(admin_call!(self.delete_messages, selection.effect(), selection)?.messages)
+    }
+
+    /// Creates a divert, or replaces the one of that name.
+    pub async fn set_divert(&self, divert: proto::Divert) -> Result<(), Error> {
+        admin_call!(self.set_divert, Effect::Change, divert).map(drop)
+    }
+
+    /// Deletes a divert.
+    pub async fn delete_divert(&self, name: &str) -> Result<(), Error> {
+        admin_call!(self.delete_divert, Effect::Change, proto::DivertName { name: name.into() })
+            .map(drop)
+    }
+
+    /// Every divert, by name.
+    pub async fn diverts(&self) -> Result<Vec<proto::Divert>, Error> {
+        Ok(admin_call!(self.list_diverts, Effect::Read, proto::ListDivertsRequest {})?.diverts)
     }
 
     /// Deletes a durable subscription, which then no longer holds back retention.
@@ -211,19 +261,31 @@ pub(crate) fn configure(
 #[derive(Debug)]
 pub struct Peek {
     pages: Pages<proto::Peeked>,
-    page: std::vec::IntoIter<proto::Envelope>,
-    kind: Kind,
+    page: VecDeque<Envelope>,
+    assembles: Option<Arc<Router>>,
 }
 
 impl Peek {
+    /// Gives large messages [without their bodies](Envelope::is_streamed). By default each is read
+    /// into memory, and one that has gone by then is passed over.
+    #[must_use]
+    pub fn stream_large_bodies(mut self) -> Self {
+        self.assembles = None;
+        self
+    }
+
     /// The next message, or `None` after the last. It fails if its node does.
     pub async fn next(&mut self) -> Result<Option<Envelope>, Error> {
         loop {
-            if let Some(envelope) = self.page.next() {
-                return Ok(Some(Envelope::new(envelope, self.kind)));
+            while let Some(envelope) = self.page.front_mut() {
+                let exists = body::complete(self.assembles.as_ref(), envelope).await?;
+                if let Some(envelope) = self.page.pop_front().filter(|_| exists) {
+                    return Ok(Some(envelope));
+                }
             }
             let Some(page) = self.pages.next().await? else { return Ok(None) };
-            (self.kind, self.page) = (page.kind(), page.messages.into_iter());
+            let kind = page.kind();
+            self.page = page.messages.into_iter().map(|each| Envelope::new(each, kind)).collect();
         }
     }
 }

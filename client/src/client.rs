@@ -3,8 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use crate::{
-    Admin, Cluster, ConsumerBuilder, Error, History, ProducerBuilder,
+    Admin, Body, Cluster, ConsumerBuilder, Envelope, Error, History, ProducerBuilder, Transaction,
+    Xa,
     connection::{Need, Retry, Router},
+    transaction::Undecided,
 };
 
 /// As good as for ever, and safe to add to any instant.
@@ -13,7 +15,8 @@ const LONGEST_TIMEOUT: Duration = Duration::from_secs(10 * 365 * 86_400);
 /// A handle on a cluster. Clones are cheap, and share connections.
 #[derive(Debug, Clone)]
 pub struct Client {
-    router: Arc<Router>,
+    pub(crate) router: Arc<Router>,
+    undecided: Arc<Undecided>,
 }
 
 /// The options of a [`Client`].
@@ -53,9 +56,25 @@ impl Client {
         ProducerBuilder::new(self.router.clone(), destination.into())
     }
 
-    /// Starts on a consumer of a queue or topic.
+    /// Starts on a consumer of a queue, a topic, or every topic that matches a pattern.
     pub fn consumer(&self, destination: impl Into<String>) -> ConsumerBuilder {
         ConsumerBuilder::new(self.router.clone(), destination.into())
+    }
+
+    /// Starts a transaction. The cluster hears of it when there is something to add.
+    pub fn transaction(&self) -> Transaction {
+        Transaction::new(self.router.clone())
+    }
+
+    /// Calls for an XA transaction manager.
+    pub fn xa(&self) -> Xa {
+        Xa::new(self.router.clone(), self.undecided.clone())
+    }
+
+    /// The body of a message of any size, a piece at a time. A large one can be read while a
+    /// destination or history has the message, so read it before the ack.
+    pub fn read_body(&self, envelope: &Envelope) -> Body {
+        Body::new(&self.router, envelope)
     }
 
     /// Calls about destinations, policies and defaults.
@@ -104,6 +123,6 @@ impl ClientBuilder {
     /// Makes the client without contacting the cluster. Fails only on a malformed address.
     pub fn connect_lazily(self) -> Result<Client, Error> {
         let router = Router::new(self.servers, self.timeout, self.discovery, self.name.as_deref())?;
-        Ok(Client { router: Arc::new(router) })
+        Ok(Client { router: Arc::new(router), undecided: Arc::default() })
     }
 }

@@ -17,8 +17,8 @@ pub enum Error {
     /// The request was sent, and may or may not take effect.
     #[error("the outcome is unknown: {0}")]
     OutcomeUnknown(String),
-    /// Retention or a purge removed messages before the subscription had acked them all. The
-    /// consumer is still usable, and carries on after them.
+    /// Retention or a purge removed messages before the subscription had acked them all, or a
+    /// large message before its body was read. The consumer is still usable, and carries on.
     #[error("offsets {}..{} of partition {partition} were removed unread", offsets.start, offsets.end)]
     Missed {
         /// The partition that they were in.

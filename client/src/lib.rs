@@ -26,6 +26,7 @@
 //! The types in [`proto`] gain fields as the API grows: build them with `..Default::default()`.
 
 mod admin;
+mod body;
 mod client;
 mod cluster;
 mod connection;
@@ -37,15 +38,20 @@ mod message;
 pub mod names;
 mod producer;
 pub mod proto;
+mod request;
 pub mod settings;
+mod transaction;
 pub mod units;
 
 pub use admin::{Admin, DefaultsOf, Peek};
+pub use body::Body;
 pub use client::{Client, ClientBuilder};
 pub use cluster::Cluster;
 pub use consumer::{Consumer, ConsumerBuilder, Delivery, Settlement, Start, Subscription};
 pub use error::Error;
 pub use history::{Found, History, Log, Search, Traces};
-pub use message::{Envelope, HeaderValue, Message};
+pub use message::{Envelope, HeaderValue, Message, Target};
 pub use producer::{Confirmation, Producer, ProducerBuilder, Receipt};
-pub use proto::{Code, Failure, Kind, MessageId, SettingsChange};
+pub use proto::{Code, Failure, Kind, MessageId, Origin, SettingsChange, Xid};
+pub use request::Requester;
+pub use transaction::{Branch, Resolution, Transaction, Xa};

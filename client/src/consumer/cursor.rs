@@ -13,7 +13,8 @@ pub(super) struct Cursor {
 struct Partition {
     /// One more than the highest offset received.
     next: u64,
-    /// The log index of that message. It tells a repeat from a new topic of the same name.
+    /// The highest log index received. It tells a repeat from a new topic of the same name. A
+    /// scheduled or transactional message has a lower index than those before it.
     newest_index: u64,
     unacked: BTreeSet<u64>,
 }
@@ -54,7 +55,8 @@ impl Cursor {
         if offset < partition.next {
             partition.unacked.clear();
         }
-        (partition.next, partition.newest_index) = (offset.saturating_add(1), index);
+        (partition.next, partition.newest_index) =
+            (offset.saturating_add(1), index.max(partition.newest_index));
         partition.unacked.insert(offset);
         Past::Unseen
     }
@@ -69,5 +71,23 @@ impl Cursor {
             self.partitions.resize_with(number + 1, Partition::default);
         }
         &mut self.partitions[number]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Kind, MessageId, proto};
+
+    #[test]
+    fn a_message_that_entered_late_does_not_make_repeats_look_new() {
+        let [prompt, late] = [(0, 90), (1, 50)].map(|(offset, index)| {
+            let id = Some(MessageId { index, position: 0 });
+            Envelope::new(proto::Envelope { id, offset, ..Default::default() }, Kind::Topic)
+        });
+        let mut cursor = Cursor::new(&[0]);
+        cursor.receive(&prompt);
+        cursor.receive(&late);
+        assert_eq!(cursor.receive(&prompt), Past::Unacked);
     }
 }

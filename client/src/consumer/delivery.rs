@@ -1,4 +1,4 @@
-//! A message in the application's hands, and the two ways to settle it.
+//! A message in the application's hands, and the ways to settle it.
 
 use std::{fmt, ops::Deref, sync::Arc};
 
@@ -24,7 +24,12 @@ impl Delivery {
         self.settle(Verdict::Nack)
     }
 
-    fn settle(self, verdict: Verdict) -> Settlement {
+    /// Gives the message up, and moves it to its destination's dead-letter queue.
+    pub fn reject(self) -> Settlement {
+        self.settle(Verdict::Reject)
+    }
+
+    pub(super) fn settle(self, verdict: Verdict) -> Settlement {
         self.shared.change(|inbox| inbox.settle(&self.arrival, verdict))
     }
 }

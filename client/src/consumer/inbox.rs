@@ -15,7 +15,7 @@ use crate::{
 };
 
 pub(super) struct Inbox {
-    options: Attach,
+    pub options: Attach,
     resume: Resume,
     kind: Kind,
     arrivals: VecDeque<Arrival>,
@@ -31,9 +31,9 @@ pub(super) struct Inbox {
 
 pub(super) struct Arrival {
     pub envelope: Envelope,
-    tag: u64,
+    pub tag: u64,
     /// The tag means nothing under any other id.
-    consumer_id: u64,
+    pub consumer_id: u64,
 }
 
 impl Inbox {
@@ -160,7 +160,7 @@ impl Inbox {
             return self.settlements.decided(Err(error.clone()));
         }
         // What a shared subscription takes back may go to any of its consumers.
-        let done = verdict == Verdict::Ack || !self.keeps_own_place();
+        let done = matches!(verdict, Verdict::Ack | Verdict::Reject) || !self.keeps_own_place();
         if let Some(cursor) = self.cursor.as_mut().filter(|_| done) {
             cursor.ack(&arrival.envelope);
         }
@@ -170,6 +170,26 @@ impl Inbox {
             self.settlements.decided(Ok(()))
         } else {
             self.settlements.decided(Err(taken_back()))
+        }
+    }
+
+    /// Refuses a delivery that is no longer this consumer's to settle.
+    pub fn check_held(&self, arrival: &Arrival) -> Result<(), Error> {
+        match &self.ended {
+            Some(error) => Err(error.clone()),
+            None if arrival.consumer_id == self.resume.consumer_id => Ok(()),
+            None => Err(taken_back()),
+        }
+    }
+
+    pub fn has_cursor(&self) -> bool {
+        self.cursor.is_some()
+    }
+
+    /// A transaction that acked it has committed.
+    pub fn committed(&mut self, arrival: &Arrival) {
+        if let Some(cursor) = &mut self.cursor {
+            cursor.ack(&arrival.envelope);
         }
     }
 
@@ -285,6 +305,20 @@ mod tests {
             again.map(|each| (each.offset(), each.is_redelivered())),
             [(1, true), (3, false)]
         );
+    }
+
+    #[test]
+    fn a_temporary_subscription_passes_what_was_rejected_or_acked_by_a_commit() {
+        let mut inbox = inbox(Kind::Topic, None);
+        deliver(&mut inbox, 0..2);
+        let [rejected, enlisted] = [(); 2].map(|()| take(&mut inbox));
+        inbox.settle(&rejected, Verdict::Reject);
+        assert_eq!(inbox.attach().start, Some(Start::Offsets(vec![1]).into()));
+        inbox.committed(&enlisted);
+        assert_eq!(inbox.attach().start, Some(Start::Offsets(vec![2]).into()));
+        assert_eq!(inbox.check_held(&enlisted), Ok(()));
+        inbox.attached(&attached(2, Kind::Topic));
+        assert_eq!(inbox.check_held(&enlisted), Err(taken_back()));
     }
 
     #[test]

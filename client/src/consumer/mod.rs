@@ -1,6 +1,8 @@
 //! Receiving. One task per consumer fills an inbox from the cluster, and carries the
 //! application's acks back.
 
+mod assembly;
+mod claim;
 mod cursor;
 mod delivery;
 mod driver;
@@ -10,13 +12,14 @@ mod settlements;
 
 use std::{fmt, sync::Arc, task::Poll};
 
+pub(crate) use claim::Claim;
 pub use delivery::Delivery;
 pub use options::{ConsumerBuilder, Start, Subscription};
 use parking_lot::Mutex;
 pub use settlements::Settlement;
 use tokio::{sync::Notify, task::JoinHandle};
 
-use self::inbox::Inbox;
+use self::{assembly::Assembler, inbox::Inbox};
 use crate::Error;
 
 /// Receives messages from a queue or from a subscription to a topic.
@@ -27,6 +30,9 @@ use crate::Error;
 pub struct Consumer {
     shared: Arc<Shared>,
     driver: JoinHandle<()>,
+    destination: String,
+    /// Absent if the application streams large bodies itself.
+    assembler: Option<Assembler>,
 }
 
 struct Shared {
@@ -53,6 +59,11 @@ impl Shared {
 }
 
 impl Consumer {
+    /// The name or pattern that it receives from.
+    pub fn destination(&self) -> &str {
+        &self.destination
+    }
+
     /// Waits for the next message, or gives `None` once the [limit](ConsumerBuilder::limit) is
     /// reached. Safe to cancel.
     ///
@@ -66,7 +77,8 @@ impl Consumer {
         }
     }
 
-    /// Like [`Consumer::receive`], but also gives `None` if no message has arrived yet.
+    /// Like [`Consumer::receive`], but also gives `None` if no message has arrived yet. A large
+    /// body goes on arriving between calls.
     pub fn try_receive(&mut self) -> Result<Option<Delivery>, Error> {
         match self.poll() {
             Poll::Ready(next) => next,
@@ -74,9 +86,18 @@ impl Consumer {
         }
     }
 
-    fn poll(&self) -> Poll<Result<Option<Delivery>, Error>> {
+    fn poll(&mut self) -> Poll<Result<Option<Delivery>, Error>> {
+        if let Some(assembler) = self.assembler.as_mut().filter(|it| !it.is_idle()) {
+            return assembler.poll().map_ok(Some);
+        }
         let delivery = |arrival| Delivery { arrival, shared: self.shared.clone() };
-        self.shared.change(Inbox::take).map_ok(|next| next.map(delivery))
+        match (self.shared.change(Inbox::take), &mut self.assembler) {
+            (Poll::Ready(Ok(Some(large))), Some(assembler)) if large.envelope.is_streamed() => {
+                assembler.start(delivery(large));
+                Poll::Pending
+            }
+            (next, _) => next.map_ok(|next| next.map(delivery)),
+        }
     }
 
     /// Waits for the outcome of every ack and nack so far, and gives the first failure since the
@@ -101,7 +122,10 @@ impl Consumer {
         self.shared.inbox.lock().settlements.first_failure.take().map_or(Ok(()), Err)
     }
 
-    fn stop(&self) {
+    fn stop(&mut self) {
+        if let Some(assembler) = &mut self.assembler {
+            assembler.release();
+        }
         self.shared.change(Inbox::close);
     }
 }

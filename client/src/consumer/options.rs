@@ -5,7 +5,7 @@ use std::{sync::Arc, time::SystemTime};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
-use super::{Consumer, Shared, driver, inbox::Inbox};
+use super::{Consumer, Shared, assembly::Assembler, driver, inbox::Inbox};
 use crate::{
     Error, Kind,
     connection::{Retry, Router},
@@ -73,13 +73,14 @@ impl From<Start> for proto::Start {
 pub struct ConsumerBuilder {
     router: Arc<Router>,
     attach: Attach,
+    streams: bool,
 }
 
 impl ConsumerBuilder {
     pub(crate) fn new(router: Arc<Router>, destination: String) -> Self {
         let attach =
             Attach { destination, prefetch: limits::DEFAULT_PREFETCH, ..Default::default() };
-        Self { router, attach }
+        Self { router, attach, streams: false }
     }
 
     /// Insists on a queue or a topic. Otherwise either will do, and a new destination is a queue
@@ -126,9 +127,19 @@ impl ConsumerBuilder {
         self
     }
 
+    /// Gives a large message at once and [without its body](crate::Envelope::is_streamed), which
+    /// [`Client::read_body`](crate::Client::read_body) then streams. By default the consumer
+    /// first reads the whole body into memory.
+    pub fn stream_large_bodies(mut self) -> Self {
+        self.streams = true;
+        self
+    }
+
     /// Makes the consumer, and waits until the cluster has registered it.
     pub async fn attach(self) -> Result<Consumer, Error> {
-        names::check_destination(&self.attach.destination)?;
+        names::check_name_or_pattern(&self.attach.destination)?;
+        let destination = self.attach.destination.clone();
+        let assembler = (!self.streams).then(|| Assembler::new(self.router.clone()));
         let shared = Arc::new(Shared {
             inbox: Mutex::new(Inbox::new(self.attach)),
             work: Notify::new(),
@@ -137,7 +148,7 @@ impl ConsumerBuilder {
         let (report, attached) = oneshot::channel();
         let driver = tokio::spawn(driver::run(shared.clone(), Retry::new(&self.router), report));
         // Made before the wait, so that cancelling the wait closes it.
-        let consumer = Consumer { shared, driver };
+        let consumer = Consumer { shared, driver, destination, assembler };
         attached.await.map_err(|_| Error::shut_down())?.map(|()| consumer)
     }
 }

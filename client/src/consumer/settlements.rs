@@ -36,6 +36,7 @@ impl Future for Settlement {
 pub(super) enum Verdict {
     Ack,
     Nack,
+    Reject,
     /// The application never saw it.
     Release,
 }
@@ -86,6 +87,7 @@ impl Settlements {
         let ranges = match verdict {
             Verdict::Ack => &mut group.settle.ack,
             Verdict::Nack => &mut group.settle.nack,
+            Verdict::Reject => &mut group.settle.reject,
             Verdict::Release => &mut group.settle.release,
         };
         match ranges.last_mut() {
@@ -141,7 +143,8 @@ impl Settlements {
         for (group, outcome) in
             sent.chain(self.gathering.take().map(|group| (group, outcome.clone())))
         {
-            let matters = !(group.settle.ack.is_empty() && group.settle.nack.is_empty());
+            let Settle { ack, nack, reject, .. } = &group.settle;
+            let matters = !(ack.is_empty() && nack.is_empty() && reject.is_empty());
             if matters && self.first_failure.is_none() {
                 self.first_failure = outcome.clone().err();
             }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::History;
 use crate::{
-    Envelope, Error, MessageId,
+    Envelope, Error, MessageId, body,
     connection::Pages,
     proto::{Coverage, Fate, Filter, FoundMessage, MessageTrace, SearchRequest},
 };
@@ -34,22 +34,45 @@ impl Found {
 
 /// The messages that [`History::search`] finds, fetched as they are read.
 #[derive(Debug)]
-pub struct Search(Walk<Found>);
+pub struct Search {
+    walk: Walk<Found>,
+    assembles: bool,
+    /// Kept here while its body is read, in case that is cancelled or fails.
+    next: Option<Found>,
+}
 
 impl Search {
     pub(super) fn new(history: History, filter: Filter, limit: Option<u64>) -> Self {
-        Self(Walk::new(history, filter, limit))
+        Self { walk: Walk::new(history, filter, limit), assembles: true, next: None }
+    }
+
+    /// Gives large messages [without their bodies](Envelope::is_streamed). By default each is read
+    /// into memory, and one that has gone by then is passed over.
+    #[must_use]
+    pub fn stream_large_bodies(mut self) -> Self {
+        self.assembles = false;
+        self
     }
 
     /// The next message, or `None` after the last. None comes twice, whatever fails.
     pub async fn next(&mut self) -> Result<Option<Found>, Error> {
-        self.0.next().await
+        loop {
+            if self.next.is_none() {
+                self.next = self.walk.next().await?;
+            }
+            let Some(found) = &mut self.next else { return Ok(None) };
+            let router = self.assembles.then_some(&self.walk.history.router);
+            let exists = body::complete(router, &mut found.envelope).await?;
+            if let Some(found) = self.next.take().filter(|_| exists) {
+                return Ok(Some(found));
+            }
+        }
     }
 
     /// What the search could not see, once it has ended. Its counts, but not its gaps, leave out
     /// what a node that failed had passed over.
     pub fn coverage(&self) -> Option<&Coverage> {
-        self.0.coverage.as_ref()
+        self.walk.coverage.as_ref()
     }
 }
 

@@ -26,9 +26,10 @@ pub struct Receipt {
     pub timestamp: SystemTime,
     /// It was not stored again, because the destination knew its duplicate id.
     pub duplicate: bool,
-    /// Its partition, if it was stored in a topic.
+    /// Its partition, if it entered a topic at once: not if it was scheduled, blocked, diverted
+    /// away or part of a transaction.
     pub partition: Option<u32>,
-    /// Its offset, if it was stored in a topic.
+    /// Its offset, on the same terms.
     pub offset: Option<u64>,
 }
 
@@ -55,7 +56,7 @@ pub(super) type FutureOutcome = Shared<oneshot::Receiver<Result<Arc<Outcome>, Er
 
 /// The receipts of a batch, indexed by position.
 #[derive(Debug)]
-pub(super) struct Outcome {
+pub(crate) struct Outcome {
     receipts: Receipts,
     /// For each exception, the messages not stored up to its end.
     skipped: Vec<usize>,
@@ -72,6 +73,15 @@ impl Outcome {
 
     pub fn first_failure(&self) -> Option<Error> {
         self.receipts.exceptions.iter().find_map(|exception| self.receipt(exception.first).err())
+    }
+
+    /// The receipts of a call that carried this many messages, unless any was refused.
+    pub fn all(mut receipts: Receipts, messages: usize) -> Result<Vec<Receipt>, Error> {
+        if let Some(refusal) = receipts.refusal.take() {
+            return Err(refusal.into());
+        }
+        let outcome = Self::new(receipts);
+        (0..messages as u32).map(|position| outcome.receipt(position)).collect()
     }
 
     fn receipt(&self, position: u32) -> Result<Receipt, Error> {
@@ -99,8 +109,8 @@ impl Outcome {
             id: MessageId { index: first.index, position: first.position.wrapping_add(position) },
             timestamp,
             duplicate: false,
-            partition: partitions.get(stored).copied(),
-            offset: offsets.get(stored).copied(),
+            partition: partitions.get(stored).copied().filter(|&it| it != u32::MAX),
+            offset: offsets.get(stored).copied().filter(|&it| it != u64::MAX),
         })
     }
 }
@@ -109,6 +119,14 @@ impl Outcome {
 mod tests {
     use super::*;
     use crate::{Code, Failure, proto::Exception};
+
+    #[test]
+    fn a_message_that_has_not_entered_its_topic_has_no_place() {
+        let (partitions, offsets) = (vec![u32::MAX, 2], vec![u64::MAX, 7]);
+        let all = Outcome::all(Receipts { partitions, offsets, ..Default::default() }, 2).unwrap();
+        let places: Vec<_> = all.iter().map(|each| (each.partition, each.offset)).collect();
+        assert_eq!(places, [(None, None), (Some(2), Some(7))]);
+    }
 
     #[test]
     fn each_message_of_a_mixed_batch_gets_its_own_outcome() {

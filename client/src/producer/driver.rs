@@ -42,6 +42,7 @@ pub(super) async fn run(shared: Arc<Shared>, retry: Retry) {
             if let Identity::Registered(id) = driver.identity {
                 driver.identity = Identity::Abandoned(id);
             }
+            driver.shared.set_blocked(false);
             driver.shared.ledger.lock().fail(&error);
             driver.retry.renew();
         }
@@ -119,10 +120,12 @@ impl Driver {
                         // Time spent idle does not count against whatever is sent next.
                         self.retry.renew();
                     }
-                    if let Some(Response::Receipts(receipts)) = answer?.response {
-                        expecting = self.record(receipts)?;
-                        stream.renew(&mut self.retry, expecting);
+                    match answer?.response {
+                        Some(Response::Receipts(receipts)) => expecting = self.record(receipts)?,
+                        Some(Response::Blocked(_)) => self.shared.set_blocked(true),
+                        Some(Response::Opened(_)) | None => continue,
                     }
+                    stream.renew(&mut self.retry, expecting);
                 }
                 () = self.shared.work.notified() => {}
             }
@@ -149,6 +152,7 @@ impl Driver {
         if let Some(failure) = receipts.refusal.take_if(|it| it.code() == Code::ProducerForgotten) {
             return Err(Break::Refused(failure));
         }
+        self.shared.set_blocked(false);
         let mut ledger = self.shared.ledger.lock();
         if !ledger.answer(sequence, receipts) {
             return Err(out_of_turn());

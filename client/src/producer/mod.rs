@@ -4,19 +4,24 @@
 mod confirmation;
 mod driver;
 mod ledger;
+mod stream;
 
 use std::{fmt, sync::Arc};
 
+pub(crate) use confirmation::Outcome;
 pub use confirmation::{Confirmation, Receipt};
 use parking_lot::Mutex;
 use prost::Message as _;
-use tokio::{sync::Notify, task::JoinHandle};
+use tokio::{
+    sync::{Notify, watch},
+    task::JoinHandle,
+};
 
 use self::ledger::{Ledger, Window};
 use crate::{
     Error, Kind, Message,
     connection::{Need, Retry, Router},
-    limits, names,
+    names,
 };
 
 /// The options of a [`Producer`].
@@ -59,11 +64,16 @@ impl ProducerBuilder {
         let mut retry = Retry::new(&self.router);
         retry.route(Need::Service).await?;
         let shared = Arc::new(Shared {
-            ledger: Mutex::new(Ledger::new(self.destination, self.kind, self.window)),
+            ledger: Mutex::new(Ledger::new(self.destination.clone(), self.kind, self.window)),
             work: Notify::new(),
             room: Notify::new(),
+            blocked: watch::Sender::new(false),
         });
-        Ok(Producer { driver: tokio::spawn(driver::run(shared.clone(), retry)), shared })
+        Ok(Producer {
+            driver: tokio::spawn(driver::run(shared.clone(), retry)),
+            shared,
+            options: self,
+        })
     }
 }
 
@@ -75,6 +85,7 @@ impl ProducerBuilder {
 pub struct Producer {
     shared: Arc<Shared>,
     driver: JoinHandle<()>,
+    options: ProducerBuilder,
 }
 
 struct Shared {
@@ -83,6 +94,13 @@ struct Shared {
     work: Notify,
     /// Wakes sends that wait for room.
     room: Notify,
+    blocked: watch::Sender<bool>,
+}
+
+impl Shared {
+    fn set_blocked(&self, blocked: bool) {
+        self.blocked.send_if_modified(|was| std::mem::replace(was, blocked) != blocked);
+    }
 }
 
 impl Producer {
@@ -91,8 +109,9 @@ impl Producer {
     ///
     /// Fails only for a message that is past a fixed limit. If cancelled, it has queued nothing.
     pub async fn send(&self, message: impl Into<Message>) -> Result<Confirmation, Error> {
-        let message = message.into().0;
-        limits::check_message(&message)?;
+        let message = message.into();
+        message.check()?;
+        let message = message.0;
         let bytes = message.encoded_len();
         loop {
             let room = {
@@ -111,6 +130,17 @@ impl Producer {
             };
             room.await;
         }
+    }
+
+    /// Whether its oldest unconfirmed message waits for room in a destination that has `when-full
+    /// block`. The client's timeout does not run meanwhile.
+    pub fn is_blocked(&self) -> bool {
+        *self.shared.blocked.borrow()
+    }
+
+    /// Waits until the producer [is blocked](Producer::is_blocked).
+    pub async fn blocked(&self) {
+        let _ = self.shared.blocked.subscribe().wait_for(|&blocked| blocked).await;
     }
 
     /// Waits for the outcome of every message queued so far, and gives the first failure since
@@ -132,6 +162,10 @@ impl Producer {
         // Every outcome is known by now, so a cancelled driver loses nothing.
         let _ = (&mut self.driver).await;
         flushed
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        self.shared.ledger.lock().is_empty()
     }
 
     fn stop(&self) {

@@ -1,11 +1,18 @@
 //! Messages as an application builds and reads them.
 
+mod envelope;
+mod handling;
+
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 
+pub use self::envelope::Envelope;
 pub use crate::proto::header::Value as HeaderValue;
-use crate::proto::{self, Header, Kind, MessageId};
+use crate::{
+    limits,
+    proto::{self, Code, Failure, Handling, Header},
+};
 
 /// A body, with an optional key and headers. Text and bytes convert into one.
 ///
@@ -82,6 +89,24 @@ impl Message {
     pub fn is_persistent(&self) -> bool {
         !self.0.non_persistent
     }
+
+    /// Refuses what cannot be sent in one piece.
+    pub(crate) fn check(&self) -> Result<(), Failure> {
+        if self.0.large().is_some() {
+            let cause = "the message's large body has not been read: give read_body to send_stream";
+            return Err(Failure::new(Code::Invalid, cause));
+        }
+        limits::check_message(&self.0)
+    }
+
+    /// Also forgets the chunks of the body that it had.
+    pub(crate) fn replace_body(&mut self, body: Bytes) {
+        self.0.body = Some(body);
+        self.0.handling.take_if(|handling| {
+            handling.large = None;
+            **handling == Handling::default()
+        });
+    }
 }
 
 macro_rules! conversions {
@@ -110,87 +135,35 @@ conversions! {
     Bytes => HeaderValue: HeaderValue::Binary;
 }
 
-/// A stored message, with what the broker knows about it.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Envelope {
-    message: Message,
-    id: MessageId,
-    timestamp_ms: u64,
-    kind: Kind,
-    partition: u32,
-    offset: u64,
-    delivery_count: u32,
-    acceptance_number: u64,
+/// Where a message goes: a name, or a name and the [`Kind`](crate::Kind) that it must have. With a
+/// name alone either kind will do, and a new destination is a queue.
+#[derive(Debug, Clone, Copy)]
+pub struct Target<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) kind: proto::Kind,
 }
 
-impl Envelope {
-    /// Wraps one from the API, which does not repeat its destination's kind.
-    pub fn new(envelope: proto::Envelope, kind: Kind) -> Self {
-        Self {
-            message: Message(envelope.message.unwrap_or_default()),
-            id: envelope.id.unwrap_or_default(),
-            timestamp_ms: envelope.timestamp_ms,
-            kind,
-            partition: envelope.partition,
-            offset: envelope.offset,
-            delivery_count: envelope.delivery_count,
-            acceptance_number: envelope.acceptance_number,
-        }
+impl<'a, S: AsRef<str> + ?Sized> From<&'a S> for Target<'a> {
+    fn from(name: &'a S) -> Self {
+        (name, proto::Kind::Unspecified).into()
     }
+}
 
-    /// The message as it was sent.
-    pub fn message(&self) -> &Message {
-        &self.message
+impl<'a, S: AsRef<str> + ?Sized> From<(&'a S, proto::Kind)> for Target<'a> {
+    fn from((name, kind): (&'a S, proto::Kind)) -> Self {
+        Self { name: name.as_ref(), kind }
     }
+}
 
-    /// The message's body, which is empty for a tombstone.
-    pub fn body(&self) -> &[u8] {
-        self.message.body().map_or(&[], |body| body)
+impl Target<'_> {
+    pub(crate) fn batch(self, messages: Vec<proto::Message>) -> proto::Batch {
+        proto::Batch { destination: self.name.into(), kind: self.kind.into(), messages }
     }
+}
 
-    /// Its id, unique in the cluster. A journal's copy has the id of the original.
-    pub fn id(&self) -> MessageId {
-        self.id
-    }
-
-    /// When the cluster accepted it.
-    pub fn timestamp(&self) -> SystemTime {
-        system_time(self.timestamp_ms)
-    }
-
-    /// Whether it is from a queue or a topic.
-    pub fn kind(&self) -> Kind {
-        self.kind
-    }
-
-    /// Its partition, which is 0 in a queue.
-    pub fn partition(&self) -> u32 {
-        self.partition
-    }
-
-    /// Its place in the partition or queue.
-    pub fn offset(&self) -> u64 {
-        self.offset
-    }
-
-    /// 1 in the first delivery.
-    pub fn delivery_count(&self) -> u32 {
-        self.delivery_count
-    }
-
-    /// Whether a consumer may have seen it before.
-    pub fn is_redelivered(&self) -> bool {
-        self.delivery_count > 1
-    }
-
-    /// In a journal: the message was its source's nth, counting from 1.
-    pub fn acceptance_number(&self) -> Option<u64> {
-        Some(self.acceptance_number).filter(|&number| number > 0)
-    }
-
-    pub(crate) fn mark_redelivered(&mut self) {
-        self.delivery_count = self.delivery_count.max(2);
-    }
+/// Whole milliseconds, rounded up.
+pub(crate) fn millis(duration: Duration) -> u64 {
+    duration.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(u64::MAX)
 }
 
 pub(crate) fn system_time(millis: u64) -> SystemTime {
