@@ -99,15 +99,15 @@ fn describe(mut found: Found, safe: bool, json: bool) -> String {
     };
     if !json {
         let destination = if found.destination.is_empty() { "?" } else { &found.destination };
-        return line(destination, &envelope, &fate);
+        return line(destination, &envelope, &fate, envelope.body());
     }
     let mut object = message_json::to_json(&found.destination, &envelope);
     object["fate"] = fate.into();
     if let Some(original) = found.original {
         object["original_id"] = original.to_string().into();
     }
-    if safe {
-        // `send --jsonl` refuses this key, so hidden messages cannot be sent by mistake.
+    if safe || envelope.is_streamed() {
+        // `send --jsonl` refuses this key, so messages without their bodies cannot be sent by mistake.
         object["size"] = size.into();
     }
     object.to_string()
@@ -115,7 +115,14 @@ fn describe(mut found: Found, safe: bool, json: bool) -> String {
 
 fn hide(message: proto::Message) -> proto::Message {
     let header = |header| Header { value: Some(HIDDEN.into()), ..header };
+    let handling = message.handling.map(|mut handling| {
+        if !handling.group.is_empty() {
+            handling.group = HIDDEN.into();
+        }
+        handling
+    });
     proto::Message {
+        handling,
         body: message.body.map(|_| HIDDEN.into()),
         key: message.key.map(|_| HIDDEN.into()),
         headers: message.headers.into_iter().map(header).collect(),

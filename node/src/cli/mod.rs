@@ -6,23 +6,28 @@ mod cluster;
 mod data;
 mod destination;
 mod dev;
+mod divert;
 mod erase;
 mod fault;
 mod filter;
 mod history;
 mod interrupt;
 mod journal;
-mod lines;
 mod member;
+mod message_flags;
 mod message_json;
 mod offline;
 mod output;
 mod policy;
+mod printer;
 mod receive;
+mod request;
 mod send;
 mod session;
 mod setting_flags;
+mod snoop;
 mod storage;
+mod transaction;
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -59,12 +64,22 @@ enum Command {
     Send(send::Options),
     /// Receive messages
     Receive(receive::Options),
+    /// Send a message, and print the reply to it
+    Request(request::Options),
+    /// Watch what is sent to destinations that have `snoop` on, taking nothing from them
+    Snoop(snoop::Options),
     /// Manage queues, which give each message to one consumer
     #[command(subcommand)]
-    Queue(destination::Command<{ setting_flags::QUEUE }>),
+    Queue(destination::QueueCommand),
     /// Manage topics, which keep messages for every subscriber
     #[command(subcommand)]
     Topic(destination::TopicCommand),
+    /// Manage diverts, which send what comes for one destination to others
+    #[command(subcommand)]
+    Divert(divert::Command),
+    /// List undecided transactions, and resolve those in doubt
+    #[command(subcommand)]
+    Transaction(transaction::Command),
     /// Manage settings for all destinations that match a pattern
     #[command(subcommand)]
     Policy(policy::PolicyCommand),
@@ -114,6 +129,10 @@ pub fn run() -> ExitCode {
         Command::Dev(options) => block_on(dev::run(&session, options)),
         Command::Send(options) => block_on(send::run(&session, options)),
         Command::Receive(options) => block_on(receive::run(&session, options)),
+        Command::Request(options) => block_on(request::run(&session, options)),
+        Command::Snoop(options) => block_on(snoop::run(&session, options)),
+        Command::Divert(command) => block_on(command.run(&session)),
+        Command::Transaction(command) => block_on(command.run(&session)),
         Command::Queue(command) => block_on(command.run(&session)),
         Command::Topic(command) => block_on(command.run(&session)),
         Command::Policy(command) => block_on(command.run(&session)),

@@ -1,18 +1,17 @@
 //! `receive`: prints messages, and settles each only after stdout has taken it.
 
-use std::{
-    io::{self, IsTerminal, Write},
-    time::{Duration, Instant, UNIX_EPOCH},
-};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use holdfast_client::{
-    Consumer, Delivery, Envelope, Error, Failure, Kind, Start, Subscription, limits, units,
+    Client, Consumer, Delivery, Error, Failure, Kind, Start, Subscription, limits, names, units,
 };
+use tokio_util::sync::CancellationToken;
 
 use super::{
     fault::Fault,
-    interrupt, message_json,
-    output::{count, escape, note, unwritable},
+    interrupt,
+    output::{count, note},
+    printer::{Printer, source},
     session::{Session, positive_duration},
 };
 
@@ -25,7 +24,7 @@ const PROMPT_ROUND_TRIP: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The queue or topic
+    /// The queue or topic, or a pattern of topics, such as 'prices.#'
     #[arg(value_name = "DEST")]
     destination: String,
     /// Stop after this many messages
@@ -40,7 +39,7 @@ pub struct Options {
     /// Only the messages that match this selector; a queue keeps the others
     #[arg(long = "where", value_name = "SELECTOR")]
     selector: Option<String>,
-    /// What to do with a message once it is printed
+    /// What to do with a message once it is printed; reject moves it to the dead-letter queue
     #[arg(long, value_enum, default_value_t = Settle::Ack)]
     settle: Settle,
     /// The destination is a topic, to be created if need be
@@ -61,7 +60,19 @@ pub struct Options {
 enum Settle {
     Ack,
     Nack,
+    Reject,
     None,
+}
+
+impl Settle {
+    fn apply(self, delivery: Delivery) {
+        match self {
+            Self::Ack => drop(delivery.ack()),
+            Self::Nack => drop(delivery.nack()),
+            Self::Reject => drop(delivery.reject()),
+            Self::None => {}
+        }
+    }
 }
 
 fn parse_start(text: &str) -> Result<Start, Failure> {
@@ -83,19 +94,20 @@ fn parse_start(text: &str) -> Result<Start, Failure> {
 }
 
 pub async fn run(session: &Session, options: Options) -> Result<(), Fault> {
-    let mut consumer = attach(session, &options).await?;
-    let interrupted = interrupt::watch()?;
-    let printer = Printer::new(&options.destination, session.json);
-    let received = interrupted.run_until_cancelled(receive(&mut consumer, &options, printer)).await;
+    let client = session.client()?;
+    let mut consumer = attach(&client, &options).await?;
+    let printer = Printer::new(client, session.json);
+    let received = receive(&mut consumer, &options, printer, &interrupt::watch()?).await;
     consumer.close().await.map_err(|error| {
         Fault::from(error)
             .at("some printed messages are not confirmed as settled, and may come again")
     })?;
-    received.unwrap_or(Ok(()))
+    received
 }
 
-async fn attach(session: &Session, options: &Options) -> Result<Consumer, Fault> {
-    let mut builder = session.client()?.consumer(&options.destination).prefetch(options.prefetch());
+async fn attach(client: &Client, options: &Options) -> Result<Consumer, Fault> {
+    let mut builder =
+        client.consumer(&options.destination).prefetch(options.prefetch()).stream_large_bodies();
     if options.settle == Settle::None {
         builder = builder.prefetch_bytes(UNSETTLED_BYTES);
     }
@@ -126,34 +138,38 @@ impl Options {
     }
 }
 
-/// Holds no delivery across a wait, so it can be interrupted at any of them.
+/// An interruption takes effect between messages, so that none is left half printed.
 async fn receive(
     consumer: &mut Consumer,
     options: &Options,
     mut printer: Printer,
+    interrupted: &CancellationToken,
 ) -> Result<(), Fault> {
     let (mut deliveries, mut printed) = (Vec::new(), 0);
+    let wildcard = names::has_wildcard(&options.destination);
     loop {
-        // With a backlog there might be no other wait at which to notice an interruption.
-        tokio::task::yield_now().await;
-        let mut next = next_unless_idle(consumer, options.idle).await;
-        if matches!(next, Ok(None)) {
-            return Ok(());
-        }
+        let next = interrupted.run_until_cancelled(next_unless_idle(consumer, options.idle)).await;
+        let Some(mut next) = next.filter(|next| !matches!(next, Ok(None))) else { return Ok(()) };
+        let mut large = None;
         while let Ok(Some(delivery)) = next {
-            printer.add(&delivery);
+            let destination =
+                source(&delivery).filter(|_| wildcard).unwrap_or(&options.destination);
+            if delivery.is_streamed() {
+                large = Some((destination.to_owned(), delivery));
+                next = Ok(None);
+                break;
+            }
+            printer.add(destination, &delivery);
             deliveries.push(delivery);
-            next =
-                if printer.buffer.len() < WRITE_BYTES { consumer.try_receive() } else { Ok(None) };
+            next = if printer.buffered() < WRITE_BYTES { consumer.try_receive() } else { Ok(None) };
         }
         printer.flush()?;
         printed += deliveries.len() as u64;
-        for delivery in deliveries.drain(..) {
-            match options.settle {
-                Settle::Ack => drop(delivery.ack()),
-                Settle::Nack => drop(delivery.nack()),
-                Settle::None => {}
-            }
+        deliveries.drain(..).for_each(|delivery| options.settle.apply(delivery));
+        if let Some((destination, delivery)) = large {
+            let whole = printer.print(&destination, &delivery).await?;
+            printed += u64::from(whole);
+            if whole { options.settle } else { Settle::Nack }.apply(delivery);
         }
         if options.settle == Settle::None
             && printed == u64::from(options.prefetch())
@@ -196,44 +212,6 @@ async fn next_unless_idle(
         }
     }
     consumer.try_receive()
-}
-
-/// Writes messages to stdout, one a line: exactly as they are, unless it is a terminal.
-pub struct Printer {
-    destination: String,
-    json: bool,
-    terminal: bool,
-    buffer: Vec<u8>,
-}
-
-impl Printer {
-    pub fn new(destination: &str, json: bool) -> Self {
-        Self {
-            destination: destination.into(),
-            json,
-            terminal: io::stdout().is_terminal(),
-            buffer: Vec::new(),
-        }
-    }
-
-    pub fn add(&mut self, envelope: &Envelope) {
-        let json =
-            self.json.then(|| message_json::to_json(&self.destination, envelope).to_string());
-        let line = json.as_ref().map_or(envelope.body(), String::as_bytes);
-        if self.terminal {
-            self.buffer.extend_from_slice(escape(line).as_bytes());
-        } else {
-            self.buffer.extend_from_slice(line);
-        }
-        self.buffer.push(b'\n');
-    }
-
-    pub fn flush(&mut self) -> Result<(), Fault> {
-        let mut stdout = io::stdout().lock();
-        stdout.write_all(&self.buffer).and_then(|()| stdout.flush()).map_err(unwritable)?;
-        self.buffer.clear();
-        Ok(())
-    }
 }
 
 #[cfg(test)]

@@ -45,10 +45,11 @@ pub enum Command {
 
 impl Command {
     pub async fn run(self, session: &Session) -> Result<(), Fault> {
-        let history = session.client()?.history();
+        let client = session.client()?;
+        let history = client.history();
         match self {
-            Self::Search(options) => search::run(&history, options, session.json).await,
-            Self::Export(options) => search::run(&history, options, true).await,
+            Self::Search(options) => search::run(client, options, session.json).await,
+            Self::Export(options) => search::run(client, options, true).await,
             Self::Trace(options) => trace::run(session, &history, options).await,
             Self::Replay(options) => replay::start(session, &history, options).await,
             Self::Replays(jobs) => jobs.run(session, &history).await,

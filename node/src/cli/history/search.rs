@@ -1,6 +1,6 @@
 //! `history search` and `history export`, which is a search that always prints JSON.
 
-use holdfast_client::{Envelope, Found, History, units::approximate_size};
+use holdfast_client::{Client, Envelope, Found, units::approximate_size};
 use serde_json::Value;
 
 use super::coverage;
@@ -9,6 +9,7 @@ use crate::cli::{
     filter::FilterFlags,
     message_json,
     output::{escape, note, print, word},
+    printer::Printer,
 };
 
 /// How much of a key or a body a line for people shows.
@@ -23,11 +24,17 @@ pub struct Options {
     pub filter: FilterFlags,
 }
 
-pub async fn run(history: &History, options: Options, json: bool) -> Result<(), Fault> {
-    let mut search = history.search(options.filter.into(), options.limit);
+pub async fn run(client: Client, options: Options, json: bool) -> Result<(), Fault> {
+    let mut search =
+        client.history().search(options.filter.into(), options.limit).stream_large_bodies();
+    let mut printer = Printer::new(client.clone(), json);
     let mut any = false;
     while let Some(found) = search.next().await? {
-        print(if json { found_json(&found).to_string() } else { found_text(&found) })?;
+        if json {
+            printer.print_object(found_json(&found), &found.envelope).await?;
+        } else {
+            print(found_text(&client, &found).await)?;
+        }
         any = true;
     }
     if !any {
@@ -43,27 +50,33 @@ fn found_json(found: &Found) -> Value {
     object
 }
 
-fn found_text(found: &Found) -> String {
-    line(&found.destination, &found.envelope, &word(found.fate.as_str_name()))
+async fn found_text(client: &Client, found: &Found) -> String {
+    // The line is of use without the start of a large body, if that cannot be had.
+    let start = client.read_body(&found.envelope).next().await.ok().flatten();
+    let fate = word(found.fate.as_str_name());
+    line(&found.destination, &found.envelope, &fate, &start.unwrap_or_default())
 }
 
-/// A message as one line for people.
-pub fn line(destination: &str, envelope: &Envelope, fate: &str) -> String {
+/// A message as one line for people. `body` is as much of its body as is at hand.
+pub fn line(destination: &str, envelope: &Envelope, fate: &str, body: &[u8]) -> String {
     let message = envelope.message();
+    let tombstone = message.body().is_none() && !envelope.is_streamed();
     format!(
         "{}  {:<10}  {destination}  {fate:<5}  {}{}",
         message_json::timestamp(envelope),
         envelope.id().to_string(),
-        message.key().map_or(String::new(), |key| format!("[{}] ", start_of(key))),
-        message.body().map_or("(tombstone)".into(), |body| start_of(body)),
+        message
+            .key()
+            .map_or(String::new(), |key| format!("[{}] ", start_of(key, key.len() as u64))),
+        if tombstone { "(tombstone)".into() } else { start_of(body, envelope.body_size()) },
     )
 }
 
-fn start_of(bytes: &[u8]) -> String {
-    if bytes.len() <= SHOWN_BYTES {
+fn start_of(bytes: &[u8], size: u64) -> String {
+    if size <= SHOWN_BYTES as u64 {
         return escape(bytes);
     }
-    let end =
-        str::from_utf8(bytes).map_or(SHOWN_BYTES, |text| text.floor_char_boundary(SHOWN_BYTES));
-    format!("{}... ({})", escape(&bytes[..end]), approximate_size(bytes.len() as u64))
+    let shown = bytes.len().min(SHOWN_BYTES);
+    let end = str::from_utf8(bytes).map_or(shown, |text| text.floor_char_boundary(shown));
+    format!("{}... ({})", escape(&bytes[..end]), approximate_size(size))
 }

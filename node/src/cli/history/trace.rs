@@ -1,7 +1,7 @@
 //! `history trace`: each message's life as a timeline.
 
 use holdfast_client::{
-    History, Kind, MessageId,
+    History, Kind, MessageId, Origin,
     proto::{Fate, Filter, MessageTrace, Step, TraceEvent},
     units::{approximate_size, format_time},
 };
@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{coverage, search};
 use crate::cli::{
     fault::Fault,
-    message_json::header_to_json,
+    message_json::{header_to_json, origin_json},
     output::{note, unless_empty, word},
     session::Session,
 };
@@ -81,10 +81,12 @@ fn trace_json(trace: &MessageTrace) -> Value {
         "fate": word(trace.fate().as_str_name()),
         "in_history": trace.in_history,
         "original_id": trace.original_id.map(|id| id.to_string()),
+        "origin": trace.origin.as_ref().map(origin_json),
+        "scheduled": trace.scheduled,
         "events": events.collect::<Value>(),
         "truncated": trace.truncated,
     });
-    if trace.kind() == Kind::Topic {
+    if trace.kind() == Kind::Topic && !trace.scheduled {
         object["partition"] = trace.partition.into();
         object["offset"] = trace.offset.into();
     }
@@ -94,7 +96,9 @@ fn trace_json(trace: &MessageTrace) -> Value {
 fn timeline(trace: &MessageTrace) -> String {
     let MessageTrace { destination, partition, offset, .. } = trace;
     let place = match trace.kind() {
-        Kind::Topic => format!("topic {destination}, partition {partition}, offset {offset}"),
+        Kind::Topic if !trace.scheduled => {
+            format!("topic {destination}, partition {partition}, offset {offset}")
+        }
         kind => format!("{kind} {destination}"),
     };
     let body = match (trace.in_history, trace.fate()) {
@@ -102,12 +106,17 @@ fn timeline(trace: &MessageTrace) -> String {
         (false, Fate::Held) => "not in history",
         (false, _) => "its body is no longer kept",
     };
+    let fate = match (trace.scheduled, trace.fate()) {
+        (true, Fate::Held) => "scheduled".into(),
+        (true, fate) => format!("{} while scheduled", word(fate.as_str_name())),
+        (false, fate) => word(fate.as_str_name()),
+    };
     let mut lines = vec![format!(
-        "{} in {place} ({}): {}, {body}",
+        "{} in {place} ({}): {fate}, {body}",
         trace.id.unwrap_or_default(),
         approximate_size(trace.size.into()),
-        word(trace.fate().as_str_name()),
     )];
+    lines.extend(trace.origin.as_ref().map(origin_text));
     lines.extend(trace.original_id.map(|original| format!("  a replayed copy of {original}")));
     lines.extend((!trace.headers.is_empty()).then(|| format!("  headers {}", headers(trace))));
     lines.extend(trace.events.iter().map(event_text));
@@ -115,10 +124,18 @@ fn timeline(trace: &MessageTrace) -> String {
     lines.join("\n")
 }
 
+fn origin_text(origin: &Origin) -> String {
+    let subscription =
+        unless_empty(&origin.subscription).map(|name| format!(", subscription {name}"));
+    let reason = origin.reason().word();
+    format!("  came from {}{}: {reason}", origin.destination, subscription.unwrap_or_default())
+}
+
 fn event_text(event: &TraceEvent) -> String {
     let link = match event.step() {
         Step::Accepted => "from",
-        Step::Delivered | Step::Replayed => "to",
+        Step::Delivered | Step::Replayed | Step::DeadLettered | Step::Moved | Step::Expired => "to",
+        Step::TimedOut | Step::Crashed => "at",
         _ => "by",
     };
     let details = [
@@ -127,5 +144,5 @@ fn event_text(event: &TraceEvent) -> String {
         (event.delivery_count > 1).then(|| format!("delivery {}", event.delivery_count)),
     ];
     let details = details.into_iter().flatten().collect::<Vec<_>>().join(", ");
-    format!("  {}  {:<11}  {details}", format_time(event.time_ms), step(event)).trim_end().into()
+    format!("  {}  {:<13}  {details}", format_time(event.time_ms), step(event)).trim_end().into()
 }

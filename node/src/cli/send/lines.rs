@@ -42,9 +42,18 @@ impl<R: AsyncRead + Unpin> Lines<R> {
         line = line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap_or(line);
         if line.len() > self.limit_bytes {
             let limit = format_size(self.limit_bytes as u64);
-            return Err(io::Error::other(format!("the line is too large: the limit is {limit}")));
+            return Err(io::Error::new(
+                io::ErrorKind::FileTooLarge,
+                format!("the line is too large: the limit is {limit}"),
+            ));
         }
         Ok(Some(line))
+    }
+
+    /// After a line that was too large: what has been read of it, and the input that has the rest.
+    pub fn unfinished(&mut self) -> (&[u8], &mut BufReader<R>) {
+        let marked = self.line.strip_prefix(BYTE_ORDER_MARK).filter(|_| self.number == 1);
+        (marked.unwrap_or(&self.line), &mut self.input)
     }
 }
 

@@ -1,18 +1,17 @@
-//! A message as a JSON object: what `receive --json` prints and `send --jsonl` reads back.
-
-use std::time::SystemTime;
+//! Reads a message from what a sender may set.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
 use holdfast_client::{
-    Envelope, HeaderValue, Kind,
-    proto::{self, Header},
-    units::format_time,
+    HeaderValue, limits,
+    proto::{self, Handling, Header},
 };
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
+
+use crate::cli::message_flags::{parse_delay, parse_moment, parse_ttl};
 
 /// What the broker says of a message. A sender cannot set these, so they are skipped on reading.
-const BROKERS_KEYS: [&str; 10] = [
+const BROKERS_KEYS: [&str; 13] = [
     "id",
     "destination",
     "timestamp",
@@ -23,6 +22,9 @@ const BROKERS_KEYS: [&str; 10] = [
     "acceptance_number",
     "fate",
     "original_id",
+    "origin",
+    "expiry",
+    "due",
 ];
 
 #[derive(Debug, thiserror::Error)]
@@ -35,7 +37,7 @@ pub enum Malformed {
     NotAnObject,
     #[error(
         "{0:?} is not a key of a message: use body, body_base64, key, key_base64, headers, \
-         duplicate_id or non_persistent"
+         duplicate_id, non_persistent, priority, ttl, expires_at, delay, deliver_at or group"
     )]
     UnknownKey(String),
     #[error("{0:?} must be {1}")]
@@ -46,66 +48,6 @@ pub enum Malformed {
     NoBody,
 }
 
-pub fn to_json(destination: &str, envelope: &Envelope) -> Value {
-    let message = envelope.message();
-    let mut object = json!({
-        "id": envelope.id().to_string(),
-        "destination": destination,
-        "timestamp": timestamp(envelope),
-        "key": null,
-    });
-    put_bytes(&mut object, "key", message.key());
-    object["headers"] =
-        message.headers().map(|(name, value)| (name, header_to_json(value))).collect();
-    // An object has room for only the last header of each name.
-    if object["headers"].as_object().is_some_and(|named| named.len() < message.headers().count()) {
-        object["header_list"] =
-            message.headers().map(|(name, value)| json!([name, header_to_json(value)])).collect();
-    }
-    put_bytes(&mut object, "body", message.body());
-    object["delivery_count"] = envelope.delivery_count().into();
-    object["redelivered"] = envelope.is_redelivered().into();
-    if envelope.kind() == Kind::Topic {
-        object["partition"] = envelope.partition().into();
-        object["offset"] = envelope.offset().into();
-    }
-    if let Some(number) = envelope.acceptance_number() {
-        object["acceptance_number"] = number.into();
-    }
-    if let Some(id) = message.duplicate_id() {
-        object["duplicate_id"] = id.into();
-    }
-    if !message.is_persistent() {
-        object["non_persistent"] = true.into();
-    }
-    object
-}
-
-pub fn timestamp(envelope: &Envelope) -> String {
-    let since_1970 =
-        envelope.timestamp().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-    format_time(since_1970.as_millis() as u64)
-}
-
-fn put_bytes(object: &mut Value, name: &str, bytes: Option<&Bytes>) {
-    match bytes.map(|bytes| str::from_utf8(bytes).map_err(|_| bytes)).transpose() {
-        Ok(text) => object[name] = text.into(),
-        Err(bytes) => object[format!("{name}_base64")] = BASE64_STANDARD.encode(bytes).into(),
-    }
-}
-
-pub fn header_to_json(value: Option<&HeaderValue>) -> Value {
-    match value {
-        None => Value::Null,
-        Some(HeaderValue::Text(text)) => json!(text),
-        Some(HeaderValue::Integer(integer)) => json!(integer),
-        Some(HeaderValue::Real(real)) if real.is_finite() => json!(real),
-        Some(HeaderValue::Real(real)) => json!({ "real": real.to_string() }),
-        Some(HeaderValue::Boolean(boolean)) => json!(boolean),
-        Some(HeaderValue::Binary(bytes)) => json!({ "base64": BASE64_STANDARD.encode(bytes) }),
-    }
-}
-
 pub fn from_json(line: &[u8]) -> Result<proto::Message, Malformed> {
     let text = str::from_utf8(line).map_err(|_| Malformed::Encoding)?;
     let value = serde_json::from_str(text).map_err(|cause| Malformed::Syntax(cause.column()))?;
@@ -114,6 +56,7 @@ pub fn from_json(line: &[u8]) -> Result<proto::Message, Malformed> {
     let mut message = proto::Message {
         body: take_bytes(&mut object, "body")?,
         key: take_bytes(&mut object, "key")?,
+        handling: take_handling(&mut object)?,
         ..Default::default()
     };
     let header_list = object.remove("header_list").map(headers_from_list).transpose()?;
@@ -137,6 +80,41 @@ pub fn from_json(line: &[u8]) -> Result<proto::Message, Malformed> {
         return Err(Malformed::NoBody);
     }
     Ok(proto::Message { headers: header_list.unwrap_or(message.headers), ..message })
+}
+
+fn take_handling(object: &mut Map<String, Value>) -> Result<Option<Box<Handling>>, Malformed> {
+    const DURATION: &str = "a duration in quotes, such as \"90s\"";
+    const TIME: &str = "a time in quotes, such as \"2026-03-01T14:00:00Z\"";
+    let mut millis = |name, expected, parse: fn(&str) -> Result<u64, String>| {
+        take(object, name, expected, |value| parse(value.as_str()?).ok())
+            .map(Option::unwrap_or_default)
+    };
+    let priority =
+        |value: &Value| u32::try_from(value.as_u64()?).ok().filter(|&it| it <= limits::PRIORITY);
+    let handling = Handling {
+        ttl_ms: millis("ttl", "a duration above 0 in quotes, such as \"90s\"", parse_ttl)?,
+        expires_ms: millis("expires_at", TIME, parse_moment)?,
+        delay_ms: millis("delay", DURATION, parse_delay)?,
+        deliver_ms: millis("deliver_at", TIME, parse_moment)?,
+        priority: take(object, "priority", "a number from 0 to 9", priority)?,
+        group: take(object, "group", "a string", |value| value.as_str().map(String::from))?
+            .unwrap_or_default(),
+        large: None,
+    };
+    Ok((handling != Handling::default()).then(|| handling.into()))
+}
+
+/// `None` if the key is absent or null.
+fn take<T>(
+    object: &mut Map<String, Value>,
+    name: &str,
+    expected: &'static str,
+    read: impl FnOnce(&Value) -> Option<T>,
+) -> Result<Option<T>, Malformed> {
+    let value = object.remove(name).filter(|value| !value.is_null());
+    value
+        .map(|value| read(&value).ok_or_else(|| Malformed::Type(name.into(), expected)))
+        .transpose()
 }
 
 fn headers_from_list(list: Value) -> Result<Vec<Header>, Malformed> {
@@ -188,7 +166,34 @@ pub fn header_from_json((name, value): (String, Value)) -> Result<Header, Malfor
 
 #[cfg(test)]
 mod tests {
+    use holdfast_client::{Envelope, Kind, Origin};
+    use serde_json::json;
+
     use super::*;
+    use crate::cli::message_json::{header_to_json, to_json};
+
+    #[test]
+    fn what_a_sender_may_set_reads_back_and_the_rest_is_skipped() {
+        let handling = Handling {
+            priority: Some(0),
+            ttl_ms: 90_001,
+            expires_ms: 1_800_000_000_123,
+            delay_ms: 2000,
+            deliver_ms: 1_700_000_000_000,
+            group: "customer-7".into(),
+            large: None,
+        };
+        let (body, handling) = (Some("x".into()), Some(handling.into()));
+        let message = proto::Message { body, handling, ..Default::default() };
+        let envelope = proto::Envelope {
+            message: Some(message.clone()),
+            origin: Some(Origin::default().into()),
+            ..Default::default()
+        };
+        let object = to_json("orders", &Envelope::new(envelope, Kind::Queue));
+        assert_eq!(object["expiry"], "1970-01-01T00:01:30.001Z");
+        assert_eq!(from_json(object.to_string().as_bytes()).unwrap(), message);
+    }
 
     #[test]
     fn every_kind_of_header_reads_back_as_it_is_written() {
@@ -218,6 +223,9 @@ mod tests {
             (r#"{"body_base64": "!"}"#, "must be base64"),
             (r#"{"body": "x", "headers": {"list": []}}"#, "\"list\" must be"),
             (r#"{"body": "x"} {"body": "y"}"#, "column 15"),
+            (r#"{"body": "x", "priority": 10}"#, "from 0 to 9"),
+            (r#"{"body": "x", "ttl": 90}"#, "\"ttl\" must be a duration"),
+            (r#"{"body": "x", "deliver_at": "2h"}"#, "must be a time"),
             (r#"["x"]"#, "not a JSON object"),
         ] {
             let error = from_json(line.as_bytes()).unwrap_err().to_string();
