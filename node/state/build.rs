@@ -16,6 +16,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .boxed(".holdfast.state.Change.verb.start_replay")
         .boxed(".holdfast.state.Command.verb.send")
         .boxed(".holdfast.state.Command.verb.change")
+        .boxed(".holdfast.state.Run.origin")
         .extern_path(".holdfast.v1", "::holdfast_client::proto")
         .compile_fds(descriptors)?;
     Ok(())

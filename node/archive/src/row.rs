@@ -4,9 +4,9 @@ use std::iter::repeat_n;
 
 use holdfast_client::{
     limits,
-    proto::{Fate, Kind, MessageId},
+    proto::{Fate, Kind, MessageId, Origin},
 };
-use holdfast_state::{RunOutcome, Standing};
+use holdfast_state::{RunOutcome, Standing, format::Role};
 
 /// A run's entry, destination id, partition and first offset.
 pub type Key = [u64; 4];
@@ -51,6 +51,16 @@ pub struct Facts {
     /// The messages that these are replayed copies of.
     #[prost(message, repeated, tag = "8")]
     pub originals: Vec<MessageId>,
+    /// A later entry than its messages' made it.
+    #[prost(bool, tag = "9")]
+    pub late: bool,
+    /// Its messages were moved or copied here from another destination.
+    #[prost(bool, tag = "10")]
+    pub copies: bool,
+    #[prost(message, optional, tag = "11")]
+    pub origin: Option<Origin>,
+    #[prost(enumeration = "Role", tag = "12")]
+    pub role: i32,
 }
 
 /// What has become of one message. Each part of it changes one way only, so two marks can be
@@ -126,9 +136,9 @@ impl Mark {
         let finality = |mark: &Self| match mark.fate() {
             Some(Fate::Held) => 0,
             None => 1,
-            Some(Fate::Acked | Fate::Expired | Fate::Purged | Fate::Compacted) => 2,
             Some(Fate::Lost) => 3,
             Some(Fate::Erased) => 4,
+            Some(_) => 2,
         };
         let fate = std::cmp::max_by_key(self, other, finality).0 & Self::FATE;
         let gained = (self.0 | other.0) & (Self::DROPPED | Self::FILED);
@@ -149,6 +159,10 @@ impl Row {
                 positions: consecutive.flat_map(|them| [them[0], them.len() as u32]).collect(),
                 first_acceptance: run.first_acceptance,
                 originals: run.originals.clone(),
+                late: run.made_at() != key[0],
+                copies: run.copies,
+                origin: run.origin.as_deref().cloned(),
+                role: destination.role,
             }
         });
         let mut marks = Vec::new();
@@ -163,6 +177,10 @@ impl Row {
 
     pub fn key(&self) -> Key {
         [self.index, self.destination, self.partition, self.first_offset]
+    }
+
+    pub fn is_late(&self) -> bool {
+        self.facts.as_ref().is_some_and(|facts| facts.late)
     }
 
     /// Whether its counts are those of a real run, so that it is safe to expand.

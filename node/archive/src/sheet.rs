@@ -81,8 +81,9 @@ impl Sheet {
         for row in rows {
             match self.rows.entry(row.key()) {
                 Entry::Occupied(own) => own.into_mut().join(row),
-                // A run that is absent from a known entry was dropped, and must not come back.
-                Entry::Vacant(_) if self.known.has(row.index) => {}
+                // A run that is absent from a known entry was dropped, and must not come back,
+                // unless it has been made since.
+                Entry::Vacant(_) if self.known.has(row.index) && !row.is_late() => {}
                 Entry::Vacant(place) => _ = place.insert(row),
             }
         }

@@ -46,7 +46,7 @@ impl Broker {
     }
 
     pub async fn destination(&self, name: DestinationName) -> Result<Destination, Failure> {
-        names::check_destination(&name.name)?;
+        names::check_name_or_pattern(&name.name)?;
         self.barrier().await?;
         self.describe(name).await
     }
@@ -82,7 +82,7 @@ impl Broker {
         request_id: u64,
     ) -> Result<(), Failure> {
         let SubscriptionName { topic, name } = name;
-        names::check_destination(&topic)?;
+        names::check_name_or_pattern(&topic)?;
         names::check_name("subscription name", &name, holdfast_client::limits::NAME_BYTES)?;
         self.change(
             change::Verb::DeleteSubscription(DeleteSubscription { topic, name }),
@@ -144,7 +144,7 @@ impl Broker {
 }
 
 fn target(name: DestinationName) -> Result<Target, Failure> {
-    names::check_destination(&name.name)?;
+    names::check_name_or_pattern(&name.name)?;
     Ok(Target { name: name.name, kind: name.kind })
 }
 

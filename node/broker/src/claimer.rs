@@ -34,7 +34,7 @@ impl Claimer {
         }
     }
 
-    /// Returns whether there was anything to look at.
+    /// Returns whether there may be more to do at once.
     async fn step(&self, bookmark: &mut Bookmark) -> Result<bool, Failure> {
         let (consumer, mut moved) = (self.consumer, *bookmark);
         let offer;
@@ -62,14 +62,15 @@ impl Claimer {
                 offer.claim.offsets.extend(blocking(matches).await?);
             }
         }
-        let end = match offer.needs_claim() {
-            false => offer.claim.end_offset,
+        let (end, may_go_on) = match offer.needs_claim() {
+            false => (offer.claim.end_offset, true),
             true => match self.broker.session.call(Verb::Claim(offer.claim.clone())).await? {
-                Reply::Offset(end) => end,
+                Reply::Offset(end) => (end, true),
+                Reply::Stalled(end) => (end, false),
                 _ => unreachable!("a claim is answered with an offset"),
             },
         };
         *bookmark = offer.bookmark(*bookmark, end);
-        Ok(true)
+        Ok(may_go_on)
     }
 }

@@ -63,7 +63,7 @@ impl Maker {
     }
 }
 
-/// The receiving half of a consumer. Dropping it detaches the consumer.
+/// The receiving half of a consumer. Dropping it abandons the consumer.
 pub struct Consumer {
     settler: Settler,
     attached: Option<Attached>,
@@ -120,7 +120,7 @@ impl Drop for Consumer {
     fn drop(&mut self) {
         self.claimer.iter().for_each(JoinHandle::abort);
         if !self.detached {
-            self.settler.detach();
+            self.settler.abandon();
         }
     }
 }
@@ -147,7 +147,16 @@ impl Settler {
 
     /// Detaches after every earlier settle. Whatever is unsettled then returns.
     pub fn detach(&self) {
-        let verb = Verb::Detach(Detach { consumer: self.consumer, attempt: self.attempt });
+        self.leave(false);
+    }
+
+    /// The same for a client that went without taking leave: what is unsettled was in a crash.
+    pub fn abandon(&self) {
+        self.leave(true);
+    }
+
+    fn leave(&self, crashed: bool) {
+        let verb = Verb::Detach(Detach { consumer: self.consumer, attempt: self.attempt, crashed });
         let waiter = Waiter::Detach { consumer: self.consumer, inbox: self.inbox.clone() };
         self.broker.session.enqueue_now(Request::new(verb, Vec::new(), waiter));
     }

@@ -6,7 +6,7 @@ use holdfast_archive::Index;
 use holdfast_client::proto::Failure;
 use holdfast_state::{
     Reply,
-    format::{EndSession, command::Verb},
+    format::{Barrier, EndSession, command::Verb},
 };
 use tokio::time::{Instant, sleep};
 
@@ -143,8 +143,13 @@ impl Broker {
                 continue;
             }
             let current = route.borrow().term;
-            if self.is_leading() && std::mem::replace(&mut term, current) != current {
-                self.record_event("elected", format!("{} leads in term {term}", self.name));
+            match (std::mem::replace(&mut term, current) != current, self.is_leading()) {
+                (false, _) => {}
+                (true, true) => {
+                    self.record_event("elected", format!("{} leads in term {term}", self.name))
+                }
+                // Shows the state that this was no cold start, if this node has been up all along.
+                (true, false) => self.session.offer(Verb::Barrier(Barrier {})),
             }
             let own =
                 self.replica.view().members.into_iter().filter(|member| *member.name == *self.name);

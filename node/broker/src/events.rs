@@ -47,6 +47,13 @@ pub fn of_change(verb: &Verb) -> LogEntry {
                 ),
             )
         }
+        Verb::SetDivert(it) => {
+            let how = if it.exclusive { "moves" } else { "copies" };
+            let message =
+                format!("divert {:?} {how} from {:?} to {:?}", it.name, it.source, it.targets);
+            ("settings-changed", message)
+        }
+        Verb::DeleteDivert(name) => ("settings-changed", format!("divert {name:?} was deleted")),
         Verb::CancelReplay(job) => ("replay-cancelled", format!("replay {job}")),
     };
     LogEntry { kind: kind.into(), message, ..LogEntry::default() }

@@ -9,16 +9,20 @@ mod claimer;
 mod cluster;
 mod consumer;
 mod digests;
+mod diverts;
 mod duties;
 mod events;
 mod history;
 mod inbox;
+mod large;
+mod moves;
 mod peek;
 mod producer;
 mod reading;
 mod request;
 mod session;
 mod store;
+mod transactions;
 mod verify;
 
 use std::sync::Arc;
@@ -35,6 +39,7 @@ use tokio::{
 pub use consumer::{Consumer, Settler};
 pub use history::{Connection, Log, Search};
 pub use holdfast_state::format::Numbering;
+pub use large::Chunks;
 pub use peek::Peek;
 pub use store::Store;
 

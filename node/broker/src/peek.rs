@@ -7,6 +7,7 @@ use holdfast_client::{
     proto::{Failure, PeekRequest, Peeked},
 };
 use holdfast_selector::Selector;
+use holdfast_state::shelves;
 
 use crate::{
     Broker, blocking,
@@ -15,7 +16,7 @@ use crate::{
 
 impl Broker {
     pub async fn peek(&self, request: PeekRequest) -> Result<Peek, Failure> {
-        names::check_destination(&request.name)?;
+        names::check_name_or_pattern(&request.name)?;
         let selection = Arc::new((request.name.clone(), Selector::parse(&request.selector)?));
         self.barrier().await?;
         let remaining = request.count;
@@ -60,6 +61,9 @@ impl Peek {
                         Ok(messages)
                     })
                     .await?;
+                    // A message has no place until it enters its destination.
+                    let shelved = messages.iter_mut().filter(|it| shelves::is_shelf(it.partition));
+                    shelved.for_each(|it| (it.partition, it.offset) = (0, 0));
                     messages.truncate(self.remaining.try_into().unwrap_or(usize::MAX));
                     self.remaining -= messages.len() as u64;
                     return Ok(Some(Peeked { messages, ..self.template.clone() }));

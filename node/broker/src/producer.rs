@@ -1,12 +1,19 @@
 //! Sending.
 
-use holdfast_client::proto::{Batch, Code, Failure, Receipts};
+use std::time::Duration;
+
+use holdfast_client::proto::{Batch, Code, Failure, Message, MessageId, Receipts};
 use holdfast_state::{
     Reply, entry,
-    format::{CloseProducer, Numbering, OpenProducer, command::Verb},
+    format::{self, CloseProducer, Numbering, OpenProducer, command::Verb},
 };
+use tokio::time::{Instant, sleep};
 
 use crate::Broker;
+
+/// A blocked producer is looked after this often, and hears of it that often.
+const BLOCKED_POLL: Duration = Duration::from_millis(25);
+const BLOCKED_NOTICE: Duration = Duration::from_secs(1);
 
 impl Broker {
     /// Registers a producer if `id` is 0, and otherwise checks that it is still known.
@@ -28,13 +35,46 @@ impl Broker {
 
     /// Waits for room, queues the batch behind the caller's earlier ones, and returns the wait for
     /// its receipts. A refusal in the receipts has used up the batch's number; an error has not,
-    /// unless it says that the outcome is unknown.
+    /// unless it says that the outcome is unknown. Receipts that say `blocked` are not to be passed
+    /// on until [`Self::await_room`] agrees.
     pub async fn send(
         &self,
         batch: Batch,
         numbering: Option<Numbering>,
     ) -> impl Future<Output = Result<Receipts, Failure>> + Send + use<> {
-        let (send, messages) = entry::describe(batch, numbering, self.refusal_of_sends());
+        let stray = batch.messages.iter().any(|message| message.large().is_some()).then(|| {
+            Failure::new(
+                Code::Invalid,
+                "a body in chunks can only be sent in the transaction that has them",
+            )
+        });
+        let (send, messages) = entry::describe(batch, numbering, self.refusal_of_sends().or(stray));
+        self.submit_batch(send, messages).await
+    }
+
+    /// Waits a while for a blocked batch of this many messages to enter, and says whether it has.
+    pub async fn await_room(&self, first: MessageId, count: usize) -> Result<bool, Failure> {
+        let deadline = Instant::now() + BLOCKED_NOTICE;
+        let in_doubt = |cause: String| Failure::new(Code::OutcomeUnknown, cause);
+        while Instant::now() < deadline {
+            if !self
+                .read(move |machine| machine.is_blocked(first, count))
+                .await
+                .map_err(|it| in_doubt(it.message))?
+            {
+                return Ok(true);
+            }
+            sleep(BLOCKED_POLL).await;
+        }
+        // A node that is cut off would otherwise keep its producers waiting for ever.
+        self.barrier().await.map(|()| false).map_err(|failure| in_doubt(failure.message))
+    }
+
+    pub(crate) async fn submit_batch(
+        &self,
+        send: format::Send,
+        messages: Vec<Message>,
+    ) -> impl Future<Output = Result<Receipts, Failure>> + Send + use<> {
         let reply = self.session.start(Verb::Send(Box::new(send)), messages).await;
         async {
             match reply.await? {

@@ -77,6 +77,7 @@ impl Reading {
                 partition: *partition,
                 offset: first_offset + number,
                 delivery_count: *delivery_count,
+                origin: self.slice.origin.clone(),
                 message: Some(entry::read_part(part).ok_or_else(unknown)?),
                 acceptance_number: if *first_acceptance == 0 {
                     0

@@ -146,6 +146,7 @@ pub fn spawn(node: Arc<str>, replica: Replica, events: mpsc::UnboundedReceiver<E
         queue,
         id: None,
         nonce: fastrand::u64(..),
+        process: fastrand::u64(..),
         last_sequence: 0,
         in_flight: VecDeque::new(),
         inboxes: HashMap::new(),
@@ -172,6 +173,8 @@ struct Session {
     /// `None` until the request to open with `nonce` has been applied.
     id: Option<u64>,
     nonce: u64,
+    /// Tells this run of the node from its earlier ones.
+    process: u64,
     last_sequence: u64,
     in_flight: VecDeque<InFlight>,
     /// By consumer and attempt.
@@ -265,7 +268,8 @@ impl Session {
             return;
         }
         if self.id.is_none() {
-            let open = OpenSession { node: self.handle.node.to_string(), nonce: self.nonce };
+            let node = self.handle.node.to_string();
+            let open = OpenSession { node, nonce: self.nonce, process: self.process };
             self.replica.submit(
                 request::encode(
                     Submission { open: Some(open), ..Submission::default() },

@@ -2,10 +2,11 @@
 
 use futures::stream;
 use holdfast_client::proto::{
-    ConfigureDestinationRequest, Defaults, Destination, DestinationName, DestinationPage, Done,
-    EditDefaultsRequest, GetDefaultsRequest, ListDestinationsRequest, ListPoliciesRequest,
-    PeekRequest, Peeked, Policies, Policy, PolicyPattern, Removed, SetPolicyRequest,
-    SubscriptionName, admin_server::Admin,
+    ConfigureDestinationRequest, Defaults, Destination, DestinationName, DestinationPage, Divert,
+    DivertName, Diverts, Done, EditDefaultsRequest, GetDefaultsRequest, ListDestinationsRequest,
+    ListDivertsRequest, ListPoliciesRequest, MessageSelection, MoveMessagesRequest, PeekRequest,
+    Peeked, Policies, Policy, PolicyPattern, Removed, SetPolicyRequest, SubscriptionName,
+    admin_server::Admin,
 };
 use tonic::Request;
 
@@ -65,6 +66,30 @@ impl Admin for Api {
     async fn delete_subscription(&self, request: Request<SubscriptionName>) -> Reply<Done> {
         let (broker, name, id) = self.change(request)?;
         reply(broker.delete_subscription(name, id).await.map(|()| Done {}))
+    }
+
+    async fn move_messages(&self, request: Request<MoveMessagesRequest>) -> Reply<Removed> {
+        let (broker, request) = self.call(request);
+        reply(broker.move_messages(request).await.map(|messages| Removed { messages }))
+    }
+
+    async fn delete_messages(&self, request: Request<MessageSelection>) -> Reply<Removed> {
+        let (broker, selection) = self.call(request);
+        reply(broker.delete_messages(selection).await.map(|messages| Removed { messages }))
+    }
+
+    async fn set_divert(&self, request: Request<Divert>) -> Reply<Done> {
+        let (broker, divert, id) = self.change(request)?;
+        reply(broker.set_divert(divert, id).await.map(|()| Done {}))
+    }
+
+    async fn delete_divert(&self, request: Request<DivertName>) -> Reply<Done> {
+        let (broker, request, id) = self.change(request)?;
+        reply(broker.delete_divert(request.name, id).await.map(|()| Done {}))
+    }
+
+    async fn list_diverts(&self, request: Request<ListDivertsRequest>) -> Reply<Diverts> {
+        reply(self.call(request).0.diverts().await.map(|diverts| Diverts { diverts }))
     }
 
     async fn set_policy(&self, request: Request<SetPolicyRequest>) -> Reply<Policy> {

@@ -5,6 +5,7 @@ mod caller;
 mod cluster;
 mod history;
 mod messaging;
+mod transactions;
 
 use std::time::Duration;
 
@@ -15,6 +16,7 @@ use holdfast_client::{
     proto::{
         self, Failure, admin_server::AdminServer, cluster_server::ClusterServer,
         history_server::HistoryServer, messaging_server::MessagingServer,
+        transactions_server::TransactionsServer,
     },
 };
 use tokio::net::TcpListener;
@@ -66,6 +68,9 @@ pub async fn serve(broker: Broker, listener: TcpListener) -> Result<(), ServeErr
         .http2_keepalive_timeout(Some(PING_TIMEOUT))
         .add_service(
             MessagingServer::new(api.clone()).max_decoding_message_size(limits::FRAME_BYTES),
+        )
+        .add_service(
+            TransactionsServer::new(api.clone()).max_decoding_message_size(limits::FRAME_BYTES),
         )
         .add_service(AdminServer::new(api.clone()))
         .add_service(HistoryServer::new(api.clone()))

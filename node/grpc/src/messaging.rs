@@ -1,33 +1,53 @@
 //! Sending and receiving.
 
-use futures::{FutureExt, StreamExt, TryFutureExt, future::BoxFuture, stream};
+use std::sync::Arc;
+
+use futures::{FutureExt, TryFutureExt, future::BoxFuture, stream};
 use holdfast_broker::{Broker, Numbering, Settler};
 use holdfast_client::{
     limits,
     proto::{
-        Batch, Code, ConsumeRequest, ConsumeResponse, Failure, NumberedBatch, NumberedReceipts,
-        ProducerOpened, PublishRequest, PublishResponse, Receipts, consume_request,
-        messaging_server::Messaging, publish_request, publish_response,
+        Batch, Blocked, Chunk, Code, ConsumeRequest, ConsumeResponse, Failure, NumberedBatch,
+        NumberedReceipts, ProducerOpened, PublishRequest, PublishResponse, ReadBodyRequest,
+        Receipts, consume_request, messaging_server::Messaging, publish_request, publish_response,
     },
 };
 use tokio::sync::mpsc;
-use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::{Request, Status, Streaming};
 
 use crate::{Api, Replies, Reply, replies, reply};
 
-/// The wait for a response to a producer, or for the end of its stream.
-type Answer = BoxFuture<'static, Result<Option<publish_response::Response>, Failure>>;
+/// The wait for a response to a producer.
+type Answer = BoxFuture<'static, Result<Turn, Failure>>;
+
+struct Turn {
+    response: publish_response::Response,
+    /// What to wait for before the answers to later requests.
+    then: Option<Answer>,
+}
 
 #[tonic::async_trait]
 impl Messaging for Api {
     type PublishStream = Replies<PublishResponse>;
     type ConsumeStream = Replies<ConsumeResponse>;
+    type ReadBodyStream = Replies<Chunk>;
 
     async fn send(&self, request: Request<Batch>) -> Reply<Receipts> {
         let (broker, batch) = self.call(request);
-        reply(broker.send(batch, None).await.await)
+        let count = batch.messages.len();
+        let receipts = broker.send(batch, None).await.await?;
+        while receipts.blocked
+            && !broker.await_room(receipts.first_id.unwrap_or_default(), count).await?
+        {}
+        reply(Ok(receipts))
+    }
+
+    async fn read_body(&self, request: Request<ReadBodyRequest>) -> Reply<Self::ReadBodyStream> {
+        let (broker, request) = self.call(request);
+        replies(stream::try_unfold(broker.read_body(request).await?, async |mut chunks| {
+            Ok(chunks.next().await?.map(|data| (Chunk { data }, chunks)))
+        }))
     }
 
     async fn publish(
@@ -46,12 +66,12 @@ impl Messaging for Api {
             }
         }));
         replies(stream::try_unfold(
-            (ReceiverStream::new(in_order), reader),
-            async |(mut in_order, reader)| {
-                let Some(answer) = in_order.next().await else { return Ok(None) };
-                Ok(answer.await?.map(|response| {
-                    (PublishResponse { response: Some(response) }, (in_order, reader))
-                }))
+            (None, in_order, reader),
+            async |(unfinished, mut in_order, reader)| {
+                let answer = if unfinished.is_some() { unfinished } else { in_order.recv().await };
+                let Some(answer) = answer else { return Ok(None) };
+                let Turn { response, then } = answer.await?;
+                Ok(Some((PublishResponse { response: Some(response) }, (then, in_order, reader))))
             },
         ))
     }
@@ -98,22 +118,22 @@ async fn read_batches(
         return Err(invalid("the first request on a Publish stream must be `open`"));
     };
     let producer = broker.open_producer(open.producer_id).await?;
-    let mut answer =
-        async move { Ok(Some(Response::Opened(ProducerOpened { producer_id: producer }))) }.boxed();
+    let response = Response::Opened(ProducerOpened { producer_id: producer });
+    let mut answer = async move { Ok(Turn { response, then: None }) }.boxed();
+    let shared = Arc::new(broker.clone());
     while answers.send(answer).await.is_ok()
         && let Some(request) = next(&mut requests).await?
     {
         answer = match request.request {
-            Some(Request::Batch(NumberedBatch { sequence, answered, batch })) => broker
-                .send(batch.unwrap_or_default(), Some(Numbering { producer, sequence, answered }))
-                .await
-                .map_ok(move |receipts| {
-                    Some(Response::Receipts(NumberedReceipts {
-                        sequence,
-                        receipts: Some(receipts),
-                    }))
-                })
-                .boxed(),
+            Some(Request::Batch(NumberedBatch { sequence, answered, batch })) => {
+                let batch = batch.unwrap_or_default();
+                let (count, waiter) = (batch.messages.len(), shared.clone());
+                let receipts =
+                    broker.send(batch, Some(Numbering { producer, sequence, answered })).await;
+                receipts
+                    .and_then(move |receipts| confirm(waiter, sequence, receipts, count))
+                    .boxed()
+            }
             Some(Request::Close(_)) => return broker.close_producer(producer).await,
             _ => {
                 return Err(invalid(
@@ -123,6 +143,22 @@ async fn read_batches(
         };
     }
     Ok(())
+}
+
+/// Gives the receipts of a batch of `count` messages, once none of them waits for room.
+fn confirm(broker: Arc<Broker>, sequence: u64, receipts: Receipts, count: usize) -> Answer {
+    use publish_response::Response;
+
+    Box::pin(async move {
+        if receipts.blocked
+            && !broker.await_room(receipts.first_id.unwrap_or_default(), count).await?
+        {
+            let then = Some(confirm(broker, sequence, receipts, count));
+            return Ok(Turn { response: Response::Blocked(Blocked {}), then });
+        }
+        let response = Response::Receipts(NumberedReceipts { sequence, receipts: Some(receipts) });
+        Ok(Turn { response, then: None })
+    })
 }
 
 async fn read_settles(
@@ -140,7 +176,11 @@ async fn read_settles(
             other => break other.map(drop),
         }
     };
-    settler.detach();
+    if ended.is_ok() {
+        settler.detach()
+    } else {
+        settler.abandon()
+    }
     ended
 }
 

@@ -2,21 +2,24 @@
 
 use std::{cell::OnceCell, io::Write};
 
-use holdfast_client::proto::{Envelope, Message, MessageId, header};
+use holdfast_client::proto::{Envelope, Handling, Message, MessageId, header};
 
 use crate::{
     value::{Number, Value},
     xml::Body,
 };
 
-const DEFAULT_PRIORITY: i64 = 4;
-const NEVER_EXPIRES: i64 = 0;
+const NEVER_EXPIRES: u64 = 0;
 
 #[derive(Debug)]
 pub(crate) enum Field {
     Header(String),
-    /// The first of several headers that mean the same, or else a default.
-    Synonyms(&'static [&'static str], Option<i64>),
+    Priority,
+    Expiry,
+    DeliveryTime,
+    Group,
+    Origin,
+    Reason,
     Id,
     Timestamp,
     DeliveryMode,
@@ -41,15 +44,12 @@ impl Field {
             "JMSRedelivered" => Self::Redelivered,
             "AMQSize" => Self::Size,
             "JMSDestination" | "AMQAddress" => Self::Destination,
-            "JMSPriority" | "AMQPriority" => {
-                Self::Synonyms(&["JMSPriority", "AMQPriority"], Some(DEFAULT_PRIORITY))
-            }
-            "JMSExpiration" | "AMQExpiration" => {
-                Self::Synonyms(&["JMSExpiration", "AMQExpiration"], Some(NEVER_EXPIRES))
-            }
-            "JMSXGroupID" | "AMQGroupID" => {
-                Self::Synonyms(&["JMSXGroupID", "AMQGroupID", "_AMQ_GROUP_ID"], None)
-            }
+            "JMSPriority" | "AMQPriority" => Self::Priority,
+            "JMSExpiration" | "AMQExpiration" => Self::Expiry,
+            "JMSDeliveryTime" => Self::DeliveryTime,
+            "JMSXGroupID" | "AMQGroupID" => Self::Group,
+            "HoldfastOrigin" | "_AMQ_ORIG_ADDRESS" | "_AMQ_ORIG_QUEUE" => Self::Origin,
+            "HoldfastReason" => Self::Reason,
             "HoldfastKey" => Self::Key,
             "HoldfastPartition" => Self::Partition,
             "HoldfastOffset" => Self::Offset,
@@ -76,12 +76,25 @@ impl<'a> Subject<'a> {
     pub fn read(&self, field: &Field) -> Value<'_> {
         let envelope = self.envelope;
         let message = envelope.message.as_ref();
+        let (handling, sent_ms) =
+            (message.and_then(|it| it.handling.as_deref()), envelope.timestamp_ms);
         let persistent = || message.is_none_or(|message| !message.non_persistent);
         let value = match field {
             Field::Header(name) => self.header(name),
-            Field::Synonyms(names, default) => {
-                names.iter().find_map(|name| self.header(name)).or(default.map(Value::exact))
+            Field::Priority => Some(Value::exact(
+                handling.and_then(|it| it.priority).unwrap_or(Handling::DEFAULT_PRIORITY),
+            )),
+            Field::Expiry => Some(Value::exact(
+                handling.and_then(|it| it.expiry_ms(sent_ms)).unwrap_or(NEVER_EXPIRES),
+            )),
+            Field::DeliveryTime => {
+                Some(Value::exact(handling.map_or(sent_ms, |it| it.due_ms(sent_ms))))
             }
+            Field::Group => {
+                handling.filter(|it| !it.group.is_empty()).map(|it| Value::Text(&it.group))
+            }
+            Field::Origin => envelope.origin.as_ref().map(|it| Value::Text(&it.destination)),
+            Field::Reason => envelope.origin.as_ref().map(|it| Value::Text(it.reason().word())),
             Field::Id => envelope.id.map(|id| text(self.id.get_or_init(|| IdText::new(id)).get())),
             Field::Timestamp => Some(Value::exact(envelope.timestamp_ms)),
             Field::DeliveryMode if persistent() => Some(Value::Text("PERSISTENT")),

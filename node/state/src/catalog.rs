@@ -11,7 +11,7 @@ use rocksdb::WriteBatch;
 
 use crate::{
     View,
-    format::{Configuration, Destination},
+    format::{Configuration, Destination, Role},
     rules::Rules,
     store::{Result, schema::DESTINATIONS},
 };
@@ -25,6 +25,8 @@ pub struct Catalog {
     by_name: BTreeMap<String, u64>,
     /// Each consumer's destination and subscription.
     pub consumers: BTreeMap<u64, (u64, String)>,
+    /// The topics that serve wildcard subscriptions.
+    pub wildcards: BTreeSet<u64>,
     changed: BTreeSet<u64>,
 }
 
@@ -50,6 +52,11 @@ impl Catalog {
             self.by_name.insert(destination.name.clone(), id);
         } else if self.id_of(&destination.name) == Some(id) {
             self.by_name.remove(&destination.name);
+        }
+        if destination.role() == Role::Wildcard && !destination.deleted {
+            self.wildcards.insert(id);
+        } else {
+            self.wildcards.remove(&id);
         }
         let rules = Rules::of(configuration, &destination);
         self.by_id.insert(id, (destination, rules));
@@ -103,8 +110,20 @@ impl Catalog {
     }
 
     pub fn get_mut(&mut self, id: u64) -> &mut Destination {
+        self.with_rules(id).0
+    }
+
+    /// A destination to change, with its rules.
+    pub fn with_rules(&mut self, id: u64) -> (&mut Destination, &Rules) {
         self.changed.insert(id);
-        &mut self.by_id.get_mut(&id).expect("ids come from this catalog").0
+        let (destination, rules) = self.by_id.get_mut(&id).expect("ids come from this catalog");
+        (destination, rules)
+    }
+
+    /// The journal that a destination now writes to.
+    pub fn journal_of(&self, id: u64) -> Option<u64> {
+        let name = self.rules(id).journal.as_ref()?;
+        Some(self.id_of(name).expect("a journal exists while journaling is on"))
     }
 
     /// Every destination, the deleted but unswept included.
@@ -140,6 +159,16 @@ impl Destination {
         !self.journal_of.is_empty()
     }
 
+    /// Refuses one that only the broker may put messages into.
+    pub(crate) fn check_open(&self) -> Result<(), Failure> {
+        let what = match self.role() {
+            _ if self.is_journal() => format!("is the journal of {:?}", self.journal_of),
+            Role::Ordinary => return Ok(()),
+            _ => "shows what is sent to others".into(),
+        };
+        Err(Failure::new(Code::Conflict, format!("{} {what}, and cannot be sent to", self.title())))
+    }
+
     pub(crate) fn messages(&self) -> u64 {
         self.partitions.iter().map(|partition| partition.messages).sum()
     }
@@ -150,6 +179,9 @@ impl Destination {
 
     /// As errors name it: `queue "orders"`.
     pub(crate) fn title(&self) -> String {
-        format!("{} {:?}", self.kind(), self.name)
+        match self.role() {
+            Role::Chunks => "chunks of large messages".into(),
+            _ => format!("{} {:?}", self.kind(), self.name),
+        }
     }
 }

@@ -3,9 +3,10 @@
 use holdfast_client::proto::{Code, Failure, Fate, Kind, LogEntry};
 
 use crate::{
-    Machine,
-    format::{Answer, Change, Configure, LogKind, SetPolicy, Target, change::Verb},
+    Machine, diverts,
+    format::{Answer, Change, Configure, Destination, LogKind, SetPolicy, change::Verb},
     machine::{Outcome, answer},
+    shelves,
 };
 
 /// How many changes can be told from their repeats.
@@ -54,9 +55,12 @@ impl Machine {
             if verb.is_retroactive() { self.periods_after(&verb)? } else { Vec::new() };
         match verb {
             Verb::Purge(target) => {
-                return Ok(self.purge(self.catalog.find(&target.name, target.kind())?));
+                let id = self.catalog.find(&target.name, target.kind())?;
+                return Ok(self.purge(id, &[shelves::SCHEDULED]));
             }
-            Verb::Delete(target) => return Ok(self.delete(&target)?),
+            Verb::Delete(target) => {
+                return self.delete(self.catalog.find(&target.name, target.kind())?);
+            }
             Verb::StartReplay(job) => return self.start_replay(*job),
             Verb::CancelReplay(job) => self.cancel_replay(job)?,
             Verb::PurgeHistory(purge) => self.purge_history(&purge)?,
@@ -71,10 +75,17 @@ impl Machine {
             }
             Verb::SetPolicy(_)
             | Verb::DeletePolicy(_)
+            | Verb::SetDivert(_)
+            | Verb::DeleteDivert(_)
             | Verb::EditDefaults(_)
             | Verb::EditJournalDefaults(_) => {
                 if let Some((configuration, pattern)) = self.configuration_after(&verb)? {
+                    let same_diverts =
+                        configuration.diverts == self.cluster.configuration().diverts;
                     self.reconfigure(configuration, pattern)?;
+                    if !same_diverts {
+                        self.divert_selectors = diverts::selectors(self.cluster.configuration())?;
+                    }
                 }
             }
         }
@@ -82,41 +93,40 @@ impl Machine {
         Ok(0)
     }
 
-    /// Empties a destination at once, whatever its size. Sweeps then go through its runs.
-    fn purge(&mut self, id: u64) -> u64 {
-        let destination = self.catalog.get_mut(id);
-        let removed = destination.messages();
-        *destination.removed.entry(Fate::Purged as u32).or_default() += removed;
-        destination.sample.get_or_insert_default();
-        for partition in
-            destination.partitions.iter_mut().filter(|partition| partition.messages > 0)
-        {
+    /// Empties a destination, and these shelves of it, at once. Sweeps then go through its runs.
+    fn purge(&mut self, id: u64, shelves: &[u32]) -> u64 {
+        let Destination { partitions, shelves: all, removed: by_fate, sample, .. } =
+            self.catalog.get_mut(id);
+        let shelves = all.iter_mut().filter(|(it, _)| shelves.contains(it)).map(|(_, it)| it);
+        let mut removed = 0;
+        for partition in partitions.iter_mut().chain(shelves).filter(|it| it.messages > 0) {
             if !partition.is_unswept() {
                 partition.unswept_first = partition.first;
             }
+            removed += partition.messages;
             partition.unswept_end = partition.next;
             (partition.first, partition.messages, partition.bytes, partition.oldest_ms) =
                 (partition.next, 0, 0, 0);
         }
+        *by_fate.entry(Fate::Purged as u32).or_default() += removed;
+        sample.get_or_insert_default();
         self.stirred.insert(id);
         removed
     }
 
-    fn delete(&mut self, target: &Target) -> Result<u64, Failure> {
-        let id = self.catalog.find(&target.name, target.kind())?;
+    pub(crate) fn delete(&mut self, id: u64) -> Outcome<u64> {
         let destination = self.catalog.get(id);
-        let title = destination.title();
+        let (title, name) = (destination.title(), &destination.name);
         let source = self.catalog.id_of(&destination.journal_of);
-        if source
-            .is_some_and(|source| self.catalog.rules(source).journal.as_ref() == Some(&target.name))
-        {
+        if source.is_some_and(|source| self.catalog.rules(source).journal.as_ref() == Some(name)) {
             let cause = format!(
                 "{title} is the journal of {:?}: switch journaling off first",
                 destination.journal_of
             );
-            return Err(Failure::new(Code::Conflict, cause));
+            return Err(Failure::new(Code::Conflict, cause).into());
         }
-        let names: Vec<String> = destination.subscriptions.keys().cloned().collect();
+        self.roll_back_all_on(id)?;
+        let names: Vec<String> = self.catalog.get(id).subscriptions.keys().cloned().collect();
         for name in names {
             self.remove_subscription(
                 id,
@@ -124,7 +134,7 @@ impl Machine {
                 &Failure::new(Code::NotFound, format!("{title} was deleted")),
             );
         }
-        let removed = self.purge(id);
+        let removed = self.purge(id, &[shelves::SCHEDULED, shelves::BLOCKED]);
         let mut destination = self.catalog.get(id).clone();
         destination.deleted = true;
         self.catalog.put(id, destination, self.cluster.configuration());

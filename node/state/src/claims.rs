@@ -11,9 +11,11 @@ use holdfast_client::proto::Kind;
 use crate::{
     Machine, Reply, Slice,
     dispatch::Dealer,
-    format::{Claim, Cursor, Span},
+    format::{Claim, Cursor, Partition, Span, Subscription},
+    groups::Owners,
+    priorities,
     runs::Place,
-    spans::{self, Spans},
+    spans::{self, containing},
     store::Result,
 };
 
@@ -24,13 +26,49 @@ const OFFER_RUNS: usize = 256;
 /// How far a consumer's node has looked. Not state: a new attach starts again.
 #[derive(Debug, Default, Clone, Copy)]
 pub struct Bookmark {
-    /// Where to go on among a queue's messages that have never been delivered.
+    /// For each partition of a queue.
+    marks: [Mark; priorities::COUNT],
+    rewinds: u64,
+    /// The partition of a topic that was offered last.
+    partition: usize,
+}
+
+#[derive(Debug, Default, Clone, Copy)]
+struct Mark {
+    /// Where to go on among the messages that have never been delivered.
     fresh: u64,
     /// The same among the returned ones, as they were at that count of returns.
     returned: u64,
     returns: u64,
-    /// The partition that was offered last.
-    partition: usize,
+}
+
+/// Offsets to offer, each range with its deliveries so far.
+type Sources = Vec<(Range<u64>, u32)>;
+
+impl Mark {
+    /// What is left to look at in a queue's partition, and whether that is returned messages.
+    fn sources(
+        &mut self,
+        cursor: &Cursor,
+        partition: &Partition,
+        returns: u64,
+    ) -> Option<(Sources, bool)> {
+        let pending =
+            |from: u64| cursor.returned.values().filter(move |span| span.offsets().end > from);
+        // A pass is finished before the next begins, so that steady returns cannot starve it.
+        if self.returns != returns && pending(self.returned).next().is_none() {
+            (self.returns, self.returned) = (returns, 0);
+        }
+        let returned = pending(self.returned).take(OFFER_RUNS);
+        let returned: Sources = returned
+            .map(|it| (it.offset.max(self.returned)..it.offsets().end, it.deliveries))
+            .collect();
+        if !returned.is_empty() {
+            return Some((returned, true));
+        }
+        let fresh = cursor.fresh(self.fresh..cursor.fresh_end(partition));
+        (!fresh.is_empty()).then(|| (vec![(fresh, 0)], false))
+    }
 }
 
 /// Messages for a consumer's node to read. The offsets of the matches go into the claim.
@@ -48,22 +86,13 @@ impl Offer {
     }
 
     /// The bookmark once the claim has been taken up to an offset.
-    pub fn bookmark(&self, before: Bookmark, end: u64) -> Bookmark {
-        if self.of_returned {
-            Bookmark { returned: end, ..before }
-        } else {
-            Bookmark { fresh: end, ..before }
+    pub fn bookmark(&self, mut bookmark: Bookmark, end: u64) -> Bookmark {
+        if !self.of_topic {
+            let mark = &mut bookmark.marks[self.claim.partition as usize];
+            *if self.of_returned { &mut mark.returned } else { &mut mark.fresh } = end;
         }
+        bookmark
     }
-}
-
-/// The span that has this number.
-fn containing(spans: &Spans, number: u64) -> Option<Span> {
-    spans
-        .range(..=number)
-        .next_back()
-        .map(|(_, span)| *span)
-        .filter(|span| span.offsets().contains(&number))
 }
 
 impl Cursor {
@@ -86,41 +115,33 @@ impl Machine {
         let destination = self.catalog.get(*id);
         let subscription = &destination.subscriptions[name];
         let reader = &subscription.consumers[&consumer];
-        if reader.room() == 0 {
+        if reader.room() == 0 || !self.audience(*id, subscription).includes(consumer) {
             return Ok(None);
         }
         let (cursors, partitions) = (&subscription.cursors, &destination.partitions);
-        let (mut sources, mut of_returned) = (Vec::new(), false);
-        if destination.kind() == Kind::Queue {
-            let pending = |from: u64| {
-                cursors[0].returned.values().filter(move |span| span.offsets().end > from)
-            };
-            // A pass is finished before the next begins, so that steady returns cannot starve it.
-            if bookmark.returns != subscription.returns
-                && pending(bookmark.returned).next().is_none()
-            {
-                (bookmark.returns, bookmark.returned) = (subscription.returns, 0);
-            }
-            let returned = pending(bookmark.returned).take(OFFER_RUNS);
-            sources.extend(returned.map(|span| {
-                (span.offset.max(bookmark.returned)..span.offsets().end, span.deliveries)
-            }));
-            of_returned = !sources.is_empty();
-            if !of_returned {
-                sources.push((cursors[0].fresh(bookmark.fresh..partitions[0].next), 0));
-            }
-        } else {
-            let mut in_turn =
-                (1..=cursors.len()).map(|step| (bookmark.partition + step) % cursors.len());
-            let Some(number) =
-                in_turn.find(|&number| cursors[number].next < partitions[number].next)
-            else {
-                return Ok(None);
-            };
-            bookmark.partition = number;
-            sources.push((cursors[number].next..partitions[number].next, 0));
+        if bookmark.rewinds != subscription.rewinds {
+            *bookmark = Bookmark { rewinds: subscription.rewinds, ..Bookmark::default() };
         }
-        let (from_offset, place) = (sources[0].0.start, Place::new(*id, bookmark.partition));
+        let next = if destination.kind() == Kind::Queue {
+            priorities::in_order(cursors.len()).find_map(|number| {
+                let mark = &mut bookmark.marks[number];
+                Some((
+                    number,
+                    mark.sources(&cursors[number], &partitions[number], subscription.returns)?,
+                ))
+            })
+        } else {
+            let in_turn =
+                (1..=cursors.len()).map(|step| (bookmark.partition + step) % cursors.len());
+            let mut unread =
+                in_turn.map(|it| (it, cursors[it].next..cursors[it].fresh_end(&partitions[it])));
+            unread
+                .find(|(_, it)| !it.is_empty())
+                .map(|(number, it)| (number, (vec![(it, 0)], false)))
+        };
+        let Some((number, (sources, of_returned))) = next else { return Ok(None) };
+        bookmark.partition = number;
+        let (from_offset, place) = (sources[0].0.start, Place::new(*id, number));
         let (slices, end_offset) = self.slices(place, sources)?;
         let claim = Claim {
             consumer,
@@ -138,8 +159,8 @@ impl Machine {
         }))
     }
 
-    /// The held messages among offsets, each range with its deliveries so far, and where that ends.
-    fn slices(&self, place: Place, sources: Vec<(Range<u64>, u32)>) -> Result<(Vec<Slice>, u64)> {
+    /// The held messages among the offsets, and where that ends.
+    fn slices(&self, place: Place, sources: Sources) -> Result<(Vec<Slice>, u64)> {
         let (mut slices, mut messages, mut end) = (Vec::new(), 0, 0);
         for (source, deliveries) in sources {
             end = source.start;
@@ -167,66 +188,76 @@ impl Machine {
         let Some((id, name)) = self.catalog.consumers.get(&claim.consumer).cloned() else {
             return untouched;
         };
-        let number = claim.partition as usize;
-        let destination = self.catalog.get_mut(id);
-        let is_queue = destination.kind() == Kind::Queue;
-        let subscription = &destination.subscriptions[&name];
-        let current = subscription.consumers[&claim.consumer].attempt == claim.attempt;
+        let (destination, number) = (self.catalog.get(id), claim.partition as usize);
+        let (is_queue, subscription) =
+            (destination.kind() == Kind::Queue, &destination.subscriptions[&name]);
+        let current = subscription.consumers[&claim.consumer].attempt == claim.attempt
+            && self.audience(id, subscription).includes(claim.consumer);
         if !current || !(is_queue || subscription.cursors[number].next == claim.from_offset) {
             return untouched;
         }
-        let mut subscription = destination.subscriptions.remove(&name).expect("it was just read");
-        let consumer = subscription.consumers.get_mut(&claim.consumer).expect("it was just read");
+        let owners = destination.grouped.then(|| subscription.owners());
+        let subscriptions = &mut self.catalog.get_mut(id).subscriptions;
+        let mut subscription = subscriptions.remove(&name).expect("it was just read");
+        let mut dealer = self.dealer(id, &name, &subscription, usize::MAX);
+        let reply = dealer.hand_out(claim, &mut subscription, owners)?;
+        if let (Reply::Offset(end), false) = (&reply, is_queue) {
+            subscription.cursors[number].next = *end;
+        }
+        self.catalog.get_mut(id).subscriptions.insert(name, subscription);
+        self.expire_lapsed().map(|()| reply)
+    }
+}
+
+impl Dealer<'_> {
+    /// `owners` is given if the queue has groups.
+    fn hand_out(
+        &mut self,
+        claim: &Claim,
+        subscription: &mut Subscription,
+        owners: Option<Owners>,
+    ) -> Result<Reply> {
+        let (is_queue, number) = (self.destination.kind() == Kind::Queue, claim.partition as usize);
+        let consumer =
+            subscription.consumers.get_mut(&claim.consumer).expect("the caller has found it");
         let cursor = &mut subscription.cursors[number];
-        let mut dealer = Dealer {
-            id,
-            destination,
-            name: &name,
-            runs: &mut self.runs,
-            effects: &mut self.effects,
-        };
-        let mut end = claim.end_offset;
-        'claim: for matches in claim.offsets.chunk_by(|one, next| one + 1 == *next) {
-            let mut rest = matches[0]..matches[0] + matches.len() as u64;
+        for mut rest in spans::ranges(&claim.offsets) {
             while !rest.is_empty() {
                 if consumer.room() == 0 {
-                    end = rest.start;
-                    break 'claim;
+                    return Ok(Reply::Offset(rest.start));
                 }
-                let fresh = cursor.fresh(rest.clone());
-                let (source, deliveries) = match containing(&cursor.returned, rest.start) {
-                    Some(span) => {
-                        (rest.start..rest.end.min(span.offsets().end), Some(span.deliveries))
-                    }
-                    None if fresh.start == rest.start => (fresh, None),
+                let (fresh, returned) =
+                    (cursor.fresh(rest.clone()), containing(&cursor.returned, rest.start));
+                let source = match returned {
+                    Some(span) => rest.start..rest.end.min(span.offsets().end),
+                    None if fresh.start == rest.start => fresh,
                     None => {
                         rest.start += 1;
                         continue;
                     }
                 };
-                let (given, passed) = dealer.give(
-                    claim.consumer,
-                    consumer,
-                    number,
-                    source,
-                    deliveries.unwrap_or(0),
-                    consumer.room(),
-                )?;
-                if deliveries.is_some() {
+                if let Some(owners) = &owners
+                    && let Some((first, located)) =
+                        self.runs.first_held(Place::new(self.id, number), source.clone())?
+                    && let group = located.group(first)
+                    && (owners.get(&group).is_some_and(|&owner| owner != Some(claim.consumer))
+                        || (returned.is_none() && cursor.passed_groups.contains_key(&group)))
+                {
+                    return Ok(Reply::Stalled(rest.start));
+                }
+                let (past, wanted) = (returned.unwrap_or_default(), consumer.room());
+                let (given, passed) =
+                    self.give(claim.consumer, consumer, number, source, past, wanted)?;
+                if returned.is_some() {
                     spans::cut(&mut cursor.returned, rest.start..passed);
                 } else if is_queue && given > 0 {
-                    cursor.claimed.insert(
-                        passed - given,
-                        Span { offset: passed - given, count: given as u32, ..Span::default() },
-                    );
+                    let span =
+                        Span { offset: passed - given, count: given as u32, ..Span::default() };
+                    cursor.claimed.insert(span.offset, span);
                 }
                 rest.start = passed;
             }
         }
-        if !is_queue {
-            cursor.next = end;
-        }
-        destination.subscriptions.insert(name, subscription);
-        Ok(Reply::Offset(end))
+        Ok(Reply::Offset(claim.end_offset))
     }
 }

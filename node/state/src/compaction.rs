@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use crate::{
     Machine, Reply, Slice,
-    format::{Compact, KeyHash, KeyedMessage, Tombstones, timer::Subject},
+    format::{Compact, KeyHash, KeyedMessage, Offsets, timer::Subject},
     retention,
     runs::{ENTRY_WORK, Place},
     store::Result,
@@ -27,11 +27,17 @@ pub struct Survey {
     pub slices: Vec<Slice>,
 }
 
+impl KeyHash {
+    pub(crate) fn of(key: &[u8]) -> Self {
+        let hash = xxh3_128(key);
+        Self { high: (hash >> 64) as u64, low: hash as u64 }
+    }
+}
+
 impl Compact {
     /// Adds a message that has been read. One without a key is left alone.
     pub fn add(&mut self, offset: u64, message: &Message) {
-        if let Some(hash) = message.key.as_deref().map(xxh3_128) {
-            let key = Some(KeyHash { high: (hash >> 64) as u64, low: hash as u64 });
+        if let key @ Some(_) = message.key.as_deref().map(KeyHash::of) {
             self.messages.push(KeyedMessage { offset, key, tombstone: message.body.is_none() });
         }
     }
@@ -79,7 +85,7 @@ impl Machine {
             let target = topic.subscriptions.get(&located.run.only_for);
             let awaited = target
                 .is_some_and(|it| it.floors()[place.partition as usize] < located.offsets().end);
-            if awaited || located.run.time_ms.saturating_add(lag_ms) > now_ms {
+            if awaited || located.run.placed_ms.saturating_add(lag_ms) > now_ms {
                 break;
             }
             end = located.consecutive(first..bound).end;
@@ -144,7 +150,7 @@ impl Machine {
         topic.partitions[number].compacted = end.max(from_offset);
         if !tombstones.is_empty() {
             let subject =
-                Subject::Tombstones(Tombstones { destination: id, partition, offsets: tombstones });
+                Subject::Tombstones(Offsets { destination: id, partition, offsets: tombstones });
             self.set_timer(self.catalog.rules(id).tombstone_ms, subject);
         }
         self.stirred.insert(id);
@@ -152,7 +158,7 @@ impl Machine {
     }
 
     /// Every earlier message of a tombstone's key went when compaction reached it, so none can return.
-    pub(crate) fn remove_tombstones(&mut self, tombstones: Tombstones) -> Result<()> {
+    pub(crate) fn remove_tombstones(&mut self, tombstones: Offsets) -> Result<()> {
         const RETRY_MS: u64 = 10_000;
         let id = tombstones.destination;
         if !self.catalog.contains(id) || !self.catalog.rules(id).compact {
@@ -176,7 +182,7 @@ impl Machine {
         if !unread.is_empty() {
             self.set_timer(
                 RETRY_MS,
-                Subject::Tombstones(Tombstones { offsets: unread, ..tombstones }),
+                Subject::Tombstones(Offsets { offsets: unread, ..tombstones }),
             );
         }
         self.stirred.insert(id);

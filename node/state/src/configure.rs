@@ -12,12 +12,17 @@ use holdfast_client::{
 use crate::{
     Machine,
     catalog::QUEUE_SUBSCRIPTION,
+    diverts,
     format::{
-        Configuration, Configure, Cursor, Destination, Edit, Partition, Policy, SetPolicy,
+        Configuration, Configure, Cursor, Destination, Edit, Partition, Policy, Role, SetPolicy,
         Subscription, Target, change,
     },
     rules::{Layers, Rules, Settings},
 };
+
+/// The choices of `auto-create`.
+const CREATE: u64 = 1;
+const PARK: u64 = 2;
 
 /// Journals that do not exist yet, by name.
 type NewJournals = BTreeMap<String, Destination>;
@@ -38,12 +43,35 @@ impl Machine {
             .any(|&kind| name.starts_with(layers.journal_prefix(kind)))
         {
             "names with a journal prefix are not created on first use; switch journaling on for the source"
-        } else if !layers.is_on(settings::AUTO_CREATE) {
-            "auto-create is off, so create it first"
+        } else if blank.is_temporary() {
+            "it is temporary, and its consumer has gone or not yet come"
+        } else if name == names::SNOOP {
+            "it exists only while it is read, and cannot be sent to"
+        } else if layers.number(settings::AUTO_CREATE) != CREATE {
+            "auto-create is not on, so create it first"
         } else {
             return self.create(&Target { name: name.into(), kind: kind.into() }, Edit::default());
         };
         Err(Failure::new(Code::NotFound, format!("{absent}: {cause}")))
+    }
+
+    /// Whether what is sent to this name goes to the queue of the unresolved.
+    pub(crate) fn parks(&self, name: &str) -> bool {
+        self.catalog.id_of(name).is_none() && {
+            let blank = blank(name, Kind::Queue);
+            let layers = Layers::of(self.cluster.configuration(), &blank);
+            layers.number(settings::AUTO_CREATE) == PARK && !blank.is_temporary()
+        }
+    }
+
+    /// A queue that the broker itself puts messages into, created whatever `auto-create` says.
+    pub(crate) fn ensure_queue(&mut self, name: &str) -> Result<u64, Failure> {
+        if self.catalog.id_of(name).is_none() {
+            let target = Target { name: name.into(), kind: Kind::Queue.into() };
+            return self.create(&target, Edit::default());
+        }
+        let id = self.catalog.find(name, Kind::Queue)?;
+        self.catalog.get(id).check_open().map(|()| id)
     }
 
     pub(crate) fn create(&mut self, target: &Target, edit: Edit) -> Result<u64, Failure> {
@@ -53,6 +81,10 @@ impl Machine {
                 Code::Invalid,
                 format!("say whether {:?} is a queue or a topic", target.name),
             ));
+        }
+        if target.name == names::SNOOP {
+            let cause = format!("the name {:?} is kept for snooping", names::SNOOP);
+            return Err(Failure::new(Code::Invalid, cause));
         }
         if let Some(id) = self.catalog.id_of(&target.name) {
             return Err(Failure::new(
@@ -76,7 +108,8 @@ impl Machine {
 
     pub(crate) fn edit(&mut self, target: &Target, edit: Edit) -> Result<(), Failure> {
         let id = self.catalog.find(&target.name, target.kind())?;
-        let resize = edit.set.contains_key(settings::PARTITIONS.name);
+        let resize = edit.set.contains_key(settings::PARTITIONS.name)
+            && self.catalog.get(id).role() == Role::Ordinary;
         let mut destination = self.catalog.get(id).clone();
         destination.settings = edited(&destination, edit)?;
         if resize {
@@ -90,13 +123,11 @@ impl Machine {
                 );
                 return Err(Failure::new(Code::Conflict, cause));
             }
-            destination.partitions.resize(wanted, Partition::default());
-            for subscription in destination.subscriptions.values_mut() {
-                subscription.cursors.resize(wanted, Cursor::default());
-            }
+            destination.grow_to(wanted);
         }
         let journals = self.journal_for(&destination, 0)?;
         self.catalog.put(id, destination, self.cluster.configuration());
+        self.stirred.insert(id);
         self.add_journals(journals);
         self.note_journaling(id);
         Ok(())
@@ -132,7 +163,7 @@ impl Machine {
             .collect())
     }
 
-    /// The configuration after a change of a policy or of defaults, and a pattern for the
+    /// The configuration after a change of a policy, a divert or defaults, and a pattern for the
     /// destinations that it may affect. `None` for any other change.
     pub(crate) fn configuration_after<'a>(
         &self,
@@ -165,6 +196,14 @@ impl Machine {
                     edit.clone().applied_to(after.journal_defaults, "journals", allowed)?;
                 "#"
             }
+            change::Verb::SetDivert(divert) => {
+                diverts::set(&mut after.diverts, divert)?;
+                "#"
+            }
+            change::Verb::DeleteDivert(name) => {
+                diverts::delete(&mut after.diverts, name)?;
+                "#"
+            }
             _ => return Ok(None),
         };
         Ok(Some((after, pattern)))
@@ -189,6 +228,11 @@ impl Machine {
         self.cluster.configuration = Some(configuration);
         self.add_journals(journals);
         for (id, rules) in resolved {
+            if rules.paused != self.catalog.rules(id).paused
+                || rules.exclusive != self.catalog.rules(id).exclusive
+            {
+                self.stirred.insert(id);
+            }
             self.catalog.set_rules(id, rules);
             self.note_journaling(id);
         }
@@ -231,7 +275,7 @@ impl Machine {
         }
     }
 
-    fn check_room(&self, more: usize) -> Result<(), Failure> {
+    pub(crate) fn check_room(&self, more: usize) -> Result<(), Failure> {
         if self.catalog.count() + more > limits::DESTINATIONS {
             let cause = format!(
                 "a cluster can have {} destinations: delete some first",
@@ -242,8 +286,9 @@ impl Machine {
         Ok(())
     }
 
-    fn add(&mut self, destination: Destination) -> u64 {
+    pub(crate) fn add(&mut self, destination: Destination) -> u64 {
         let id = self.cluster.new_id();
+        self.stirred.insert(id);
         self.catalog.put(id, destination, self.cluster.configuration());
         id
     }
@@ -277,7 +322,7 @@ fn set_policy(policies: &mut Vec<Policy>, pattern: &str, edit: Edit) -> Result<(
 }
 
 /// An empty destination with one partition. A topic's journal stays so, which keeps arrival order.
-fn blank(name: &str, kind: Kind) -> Destination {
+pub fn blank(name: &str, kind: Kind) -> Destination {
     let mut destination = Destination {
         name: name.into(),
         kind: kind.into(),

@@ -1,22 +1,23 @@
 //! A consumer's life: attaching or resuming, settling, and leaving.
 
-use std::ops::Range;
-
 use holdfast_client::{
     limits, names,
     proto::{
-        Attach, Attached, Code, Failure, Fate, Kind, Resume, Settle, Step, TagRange, TraceEvent,
-        start::At,
+        Attach, Attached, Code, Failure, Fate, Kind, Resume, Settle, Step, TraceEvent, start::At,
     },
 };
 
 use crate::{
     Effect, Machine,
     catalog::QUEUE_SUBSCRIPTION,
-    format::{Consumer, Cursor, Partition, Span, Subscription, SubscriptionKey, timer::Subject},
+    format::{
+        Consumer, Cursor, Edit, Partition, Role, Span, Subscription, SubscriptionKey, Target,
+        timer::Subject,
+    },
     machine::Outcome,
+    redelivery::Return,
     run::step,
-    runs::{ENTRY_WORK, Place},
+    runs::Place,
     spans,
     store::Result,
 };
@@ -28,11 +29,7 @@ const GRACE_MS: u64 = 60_000;
 impl Machine {
     pub(crate) fn attach(&mut self, session: u64, attach: Attach) -> Outcome<Attached> {
         check(&attach)?;
-        let for_topic = attach.subscription.is_some() || attach.start.is_some();
-        let id = self.find_or_create(
-            &attach.destination,
-            if for_topic { Kind::Topic } else { attach.kind() },
-        )?;
+        let id = self.source_for(&attach)?;
         let resume = attach.resume.clone().unwrap_or_default();
         let new_consumer = self.cluster.new_id();
         let name = match &attach.subscription {
@@ -60,7 +57,7 @@ impl Machine {
             self.effects.push(dismissal(consumer_id, &consumer, cause));
             // A client that never heard this id has received nothing under it.
             let received = if resume.consumer_id == consumer_id { resume.next_tag } else { 0 };
-            subscription.give_back(&consumer.take_leases(received..u64::MAX), false);
+            subscription.release(&consumer.take_leases(received..u64::MAX));
         }
         let consumer = Consumer {
             key: resume.key.to_vec(),
@@ -93,6 +90,25 @@ impl Machine {
         self.catalog.consumers.insert(consumer_id, (id, name));
         self.stirred.insert(id);
         Ok(Attached { consumer_id, kind, offsets, journal_of })
+    }
+
+    /// The destination to read, created now if need be.
+    fn source_for(&mut self, attach: &Attach) -> Result<u64, Failure> {
+        let name = &attach.destination;
+        let for_topic = attach.subscription.is_some() || attach.start.is_some();
+        let kind = if for_topic { Kind::Topic } else { attach.kind() };
+        if self.catalog.id_of(name).is_some() {
+            self.catalog.find(name, kind)
+        } else if names::has_wildcard(name) {
+            self.create_fan_in(name, Role::Wildcard)
+        } else if name == names::SNOOP {
+            self.create_fan_in(name, Role::Snoop)
+        } else if name.starts_with(names::TEMPORARY_PREFIX) {
+            let target = Target { name: name.clone(), kind: kind.max(Kind::Queue).into() };
+            self.create(&target, Edit::default())
+        } else {
+            self.find_or_create(name, kind)
+        }
     }
 
     fn subscribe(&mut self, id: u64, name: &str, attach: &Attach) -> Outcome<()> {
@@ -148,7 +164,7 @@ impl Machine {
         while !candidates.is_empty() {
             let middle = candidates.start.midpoint(candidates.end);
             match self.runs.first_held(place, middle..partition.next)? {
-                Some((_, located)) if located.run.time_ms < time_ms => {
+                Some((_, located)) if located.run.placed_ms < time_ms => {
                     candidates.start = located.offsets().end
                 }
                 _ => candidates.end = middle,
@@ -217,113 +233,115 @@ impl Machine {
     /// Tags belong to one consumer and are never reused, so a stale settle cannot reach a message
     /// that has gone to another.
     pub(crate) fn settle(&mut self, consumer_id: u64, settle: &Settle) -> Outcome<()> {
-        let gone = || {
-            Failure::new(
-                Code::Unavailable,
-                "the consumer is gone, and its unsettled messages have returned",
-            )
-        };
-        let (id, name) = self.catalog.consumers.get(&consumer_id).cloned().ok_or_else(gone)?;
-        let destination = self.catalog.get_mut(id);
-        let subscription =
-            destination.subscriptions.get_mut(&name).expect("the index of consumers is exact");
+        let (id, name) = self.seat_of(consumer_id)?;
+        let subscription = self.subscription_mut(id, &name);
         let consumer =
             subscription.consumers.get_mut(&consumer_id).expect("the index of consumers is exact");
         if settle.stop {
             consumer.remaining = Some(0);
         }
-        let [acked, nacked, released] =
-            [&settle.ack, &settle.nack, &settle.release].map(|ranges| {
-                spans::merged(ranges.iter().map(tags))
-                    .into_iter()
-                    .flat_map(|range| consumer.take_leases(range))
-                    .collect::<Vec<_>>()
-            });
+        let [acked, nacked, released, rejected] =
+            [&settle.ack, &settle.nack, &settle.release, &settle.reject]
+                .map(|tags| consumer.take_tags(tags));
         let client = consumer.client.clone();
-        for span in &acked {
+        self.acknowledge(id, &name, &acked, &client)?;
+        self.take_back(id, &name, nacked, Return::Nacked, &client)?;
+        self.take_back(id, &name, rejected, Return::Rejected, &client)?;
+        if !released.is_empty() {
+            self.subscription_mut(id, &name).release(&released);
+            self.trace(id, &released, consumer_event(Step::Returned, &client, &name))?;
+        }
+        Ok(())
+    }
+
+    /// A consumer's destination and subscription.
+    pub(crate) fn seat_of(&self, consumer: u64) -> Result<(u64, String), Failure> {
+        let cause = "the consumer is gone, and its unsettled messages have returned";
+        let seat = self.catalog.consumers.get(&consumer).cloned();
+        seat.ok_or_else(|| Failure::new(Code::Unavailable, cause))
+    }
+
+    pub(crate) fn subscription_mut(&mut self, id: u64, name: &str) -> &mut Subscription {
+        self.stirred.insert(id);
+        self.catalog.get_mut(id).subscriptions.get_mut(name).expect("the caller has found it")
+    }
+
+    pub(crate) fn acknowledge(
+        &mut self,
+        id: u64,
+        name: &str,
+        acked: &[Span],
+        client: &str,
+    ) -> Result<()> {
+        if acked.is_empty() {
+            return Ok(());
+        }
+        let subscription = self.subscription_mut(id, name);
+        for span in acked {
             let cursor = &mut subscription.cursors[span.partition as usize];
             spans::cut(&mut cursor.claimed, span.offsets());
             if span.offsets().end > cursor.missed_end {
                 (cursor.missed_first, cursor.missed_end) = (0, 0);
             }
         }
-        subscription.give_back(&nacked, true);
-        subscription.give_back(&released, false);
-        if !acked.is_empty() {
-            destination.sample.get_or_insert_default().acked +=
-                acked.iter().map(|span| u64::from(span.count)).sum::<u64>();
+        let destination = self.catalog.get_mut(id);
+        destination.sample.get_or_insert_default().acked += spans::messages(acked.iter());
+        if name != QUEUE_SUBSCRIPTION {
+            return self.trace(id, acked, consumer_event(Step::Acked, client, name));
         }
-        if name == QUEUE_SUBSCRIPTION {
-            for span in acked {
-                self.runs.remove(
-                    Place::new(id, 0),
-                    destination,
-                    span.offsets(),
-                    Fate::Acked,
-                    &client,
-                )?;
-            }
-        } else {
-            self.trace(id, &acked, consumer_event(Step::Acked, &client, &name))?;
-        }
-        self.trace(id, &nacked, consumer_event(Step::Nacked, &client, &name))?;
-        self.trace(id, &released, consumer_event(Step::Returned, &client, &name))?;
-        self.stirred.insert(id);
-        Ok(())
+        acked.iter().try_for_each(|span| {
+            self.runs.remove(span.place(id), destination, span.offsets(), Fate::Acked, client)
+        })
     }
 
-    fn trace(&mut self, id: u64, spans: &[Span], event: TraceEvent) -> Result<()> {
+    pub(crate) fn trace(&mut self, id: u64, spans: &[Span], event: TraceEvent) -> Result<()> {
         let destination = self.catalog.get_mut(id);
-        let place = |span: &Span| Place { destination: id, partition: span.partition };
         spans.iter().try_for_each(|span| {
-            self.runs.record(place(span), destination, span.offsets(), event.clone())
+            self.runs.record(span.place(id), destination, span.offsets(), event.clone())
         })
     }
 
     /// Removes a consumer, unless it has moved on from the given attempt. What it held returns.
-    pub(crate) fn detach(&mut self, consumer_id: u64, attempt: Option<u64>) -> Result<()> {
-        let Some((id, name)) = self.catalog.consumers.get(&consumer_id).cloned() else {
-            return Ok(());
-        };
-        let subscriptions = &mut self.catalog.get_mut(id).subscriptions;
-        let subscription = subscriptions.get_mut(&name).expect("the index of consumers is exact");
+    pub(crate) fn detach(
+        &mut self,
+        consumer_id: u64,
+        attempt: Option<u64>,
+        cause: Return,
+    ) -> Result<()> {
+        let Ok((id, name)) = self.seat_of(consumer_id) else { return Ok(()) };
+        let consumers = &mut self.subscription_mut(id, &name).consumers;
         let current =
             |_: &u64, known: &mut Consumer| attempt.is_none_or(|attempt| attempt == known.attempt);
-        let Some((_, consumer)) =
-            subscription.consumers.extract_if(consumer_id..=consumer_id, current).next()
+        let Some((_, consumer)) = consumers.extract_if(consumer_id..=consumer_id, current).next()
         else {
             return Ok(());
         };
-        let unsettled: Vec<Span> = consumer.leases.into_values().collect();
-        subscription.give_back(&unsettled, true);
-        if !subscription.durable && subscription.consumers.is_empty() {
-            // No one consumer knows a shared subscription's place, so it waits for those whose node failed.
-            if subscription.shared && attempt.is_none() && !consumer.key.is_empty() {
-                let subject =
-                    Subject::Subscription(SubscriptionKey { destination: id, name: name.clone() });
-                let timer = self.set_timer(GRACE_MS, subject);
-                self.catalog
-                    .get_mut(id)
-                    .subscriptions
-                    .entry(name.clone())
-                    .and_modify(|it| it.grace_timer = timer);
-            } else {
-                subscriptions.remove(&name);
-            }
-        }
         self.catalog.consumers.remove(&consumer_id);
-        self.stirred.insert(id);
-        // A node's consumers may hold any number. The next delivery's count tells the same story.
-        let traced = unsettled.len().min(ENTRY_WORK.saturating_sub(self.runs.work()));
-        self.trace(
+        self.take_back(
             id,
-            &unsettled[..traced],
-            consumer_event(Step::Returned, &consumer.client, &name),
-        )
+            &name,
+            consumer.leases.into_values().collect(),
+            cause,
+            &consumer.client,
+        )?;
+        let subscription = self.subscription_mut(id, &name);
+        if subscription.durable || !subscription.consumers.is_empty() {
+            return Ok(());
+        }
+        // No one consumer knows a shared subscription's place, so it waits for those who may return.
+        if subscription.shared && attempt.is_none() && !consumer.key.is_empty() {
+            let key = SubscriptionKey { destination: id, name: name.clone() };
+            let timer = self.set_timer(GRACE_MS, Subject::Subscription(key));
+            self.subscription_mut(id, &name).grace_timer = timer;
+        } else {
+            self.catalog.get_mut(id).subscriptions.remove(&name);
+        }
+        Ok(())
     }
 
     pub(crate) fn end_grace(&mut self, key: &SubscriptionKey, timer: u64) {
         if self.catalog.contains(key.destination) {
+            self.stirred.insert(key.destination);
             self.catalog
                 .get_mut(key.destination)
                 .subscriptions
@@ -332,6 +350,7 @@ impl Machine {
     }
 
     pub(crate) fn remove_subscription(&mut self, id: u64, name: &str, cause: &Failure) {
+        self.stirred.insert(id);
         let subscription = self.catalog.get_mut(id).subscriptions.remove(name).unwrap_or_default();
         for (consumer_id, consumer) in subscription.consumers {
             self.catalog.consumers.remove(&consumer_id);
@@ -341,7 +360,7 @@ impl Machine {
 }
 
 fn check(attach: &Attach) -> Result<(), Failure> {
-    names::check_destination(&attach.destination)?;
+    names::check_name_or_pattern(&attach.destination)?;
     if let Some(subscription) = &attach.subscription {
         names::check_name("subscription name", &subscription.name, limits::NAME_BYTES)?;
     }
@@ -353,17 +372,20 @@ fn check(attach: &Attach) -> Result<(), Failure> {
         && (attach.subscription.is_some() || attach.start.is_some())
     {
         "a queue has no subscriptions, and always starts at its oldest message".into()
+    } else if attach.kind() == Kind::Queue && names::has_wildcard(&attach.destination) {
+        "a pattern reads topics, not queues".into()
+    } else if attach.destination == names::SNOOP
+        && (attach.kind() == Kind::Queue
+            || attach.subscription.as_ref().is_some_and(|it| it.durable))
+    {
+        format!("{} is a topic that keeps nothing, and has no durable subscriptions", names::SNOOP)
     } else {
         return Ok(());
     };
     Err(Failure::new(Code::Invalid, cause))
 }
 
-fn tags(range: &TagRange) -> Range<u64> {
-    range.first..range.first.saturating_add(range.count.into())
-}
-
-fn dismissal(id: u64, consumer: &Consumer, cause: Failure) -> Effect {
+pub fn dismissal(id: u64, consumer: &Consumer, cause: Failure) -> Effect {
     Effect::Dismissed { session: consumer.session, consumer: id, attempt: consumer.attempt, cause }
 }
 

@@ -3,13 +3,13 @@
 use holdfast_client::{
     names,
     proto::{
-        Defaults, Destination, DestinationPage, Failure, Kind, ListDestinationsRequest, Notice,
-        Partition, Policy, SubscriptionState, effective_setting::Source,
+        Defaults, Destination, DestinationPage, Divert, Failure, Kind, ListDestinationsRequest,
+        Notice, Partition, Policy, SubscriptionState, effective_setting::Source,
     },
     settings,
 };
 
-use crate::{Lane, Machine, format, retention::holds_back, rules::Layers};
+use crate::{Lane, Machine, format, retention::holds_back, rules::Layers, shelves, spans};
 
 const PAGE_DESTINATIONS: usize = 1000;
 const ALERTS: usize = 100;
@@ -82,12 +82,22 @@ impl Machine {
                 .flat_map(|subscription| subscription.consumers.values())
         };
         let held = destination.partitions.iter().filter(|partition| partition.messages > 0);
+        let scheduled = destination.partition(shelves::SCHEDULED);
+        let cursors = destination.subscriptions.values().flat_map(|it| &it.cursors);
         Destination {
+            scheduled: scheduled.messages,
+            delayed: spans::messages(cursors.flat_map(|cursor| cursor.delayed.values())),
+            uncommitted: destination.partition(shelves::STAGED).messages,
+            blocked: destination.partition(shelves::BLOCKED).messages,
             name: destination.name.clone(),
             kind: destination.kind,
-            messages: destination.messages(),
-            bytes: destination.bytes(),
-            in_flight: consumers().map(|consumer| u64::from(consumer.leased)).sum(),
+            messages: destination.messages() + scheduled.messages,
+            bytes: destination.bytes() + scheduled.bytes,
+            in_flight: destination
+                .subscriptions
+                .values()
+                .map(|it| spans::messages(it.in_flight()))
+                .sum(),
             consumers: consumers().count() as u32,
             accepted: destination.accepted,
             oldest_timestamp_ms: held.map(|partition| partition.oldest_ms).min().unwrap_or(0),
@@ -100,13 +110,12 @@ impl Machine {
     fn subscriptions(&self, id: u64) -> Vec<SubscriptionState> {
         let (topic, rules) = (self.catalog.get(id), self.catalog.rules(id));
         let describe = |(name, subscription): (&String, &format::Subscription)| {
-            let in_flight =
-                subscription.consumers.values().map(|consumer| u64::from(consumer.leased)).sum();
+            let in_flight = spans::messages(subscription.in_flight());
             let waiting: u64 = subscription
                 .cursors
                 .iter()
                 .zip(&topic.partitions)
-                .map(|(it, of)| it.waiting(of.next))
+                .map(|(it, of)| it.waiting(of.next) + spans::messages(it.delayed.values()))
                 .sum();
             SubscriptionState {
                 name: name.clone(),
@@ -137,6 +146,8 @@ impl Machine {
             }));
         }
         alerts.extend(self.eviction_alerts(now_ms).take(ALERTS));
+        alerts.extend(self.unusable_target_alerts());
+        alerts.extend(self.in_doubt_alert(now_ms));
         alerts.truncate(ALERTS);
         alerts
     }
@@ -152,6 +163,11 @@ impl Machine {
             Policy { pattern: policy.pattern.clone(), settings }
         };
         self.cluster.configuration().policies.iter().map(describe).collect()
+    }
+
+    /// Every divert, by name.
+    pub fn diverts(&self) -> Vec<Divert> {
+        self.cluster.configuration().diverts.clone()
     }
 
     /// The defaults of the cluster, or of journals as a class.

@@ -33,6 +33,7 @@ impl View {
         self.add_index(&mut by_destination, schema::OFFSETS)?;
         self.add_index(&mut by_destination, schema::ADDRESSES)?;
         self.add_index(&mut by_destination, schema::KEYS)?;
+        self.add_index(&mut by_destination, schema::LATE_RUNS)?;
 
         let mut digest = Digest::default();
         for row in self.scan(schema::DESTINATIONS, schema::DESTINATIONS.all()) {
@@ -71,6 +72,12 @@ impl View {
         self.add_table(&mut digest, "replays", schema::REPLAYS, |job| {
             job.replay.iter_mut().for_each(|it| it.cause.clear())
         })?;
+        self.add_table(&mut digest, "transactions", schema::TRANSACTIONS, |transaction| {
+            transaction.facts.iter_mut().for_each(|it| it.cause.clear())
+        })?;
+        self.add_table(&mut digest, "transactions", schema::BRANCHES, |_| {})?;
+        self.add_table(&mut digest, "large messages", schema::LOOSE_CHUNKS, |_| {})?;
+        self.add_table(&mut digest, "large messages", schema::BODIES, |_| {})?;
         self.add_table(&mut digest, "producers", schema::PRODUCERS, |_| {})?;
         self.add_table(&mut digest, "duplicate ids", schema::DUPLICATE_IDS, |_| {})?;
         self.add_table(&mut digest, "timers", schema::TIMERS, |_| {})?;

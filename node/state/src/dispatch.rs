@@ -8,47 +8,125 @@ use holdfast_client::proto::{Kind, Missed, Step, TraceEvent};
 use crate::{
     Effect, Machine,
     consumers::consumer_event,
-    format::{Consumer, Cursor, Destination, Span, Subscription},
+    format::{Consumer, Cursor, Destination, Partition, Span, Subscription},
+    priorities,
     runs::{ENTRY_WORK, Place, Runs},
     spans,
     store::Result,
 };
 
+/// With this many spans waiting out a delay, a partition delivers nothing new: they are in memory.
+const DELAYED_SPANS: usize = 10_000;
+
 impl Machine {
     pub(crate) fn dispatch(&mut self) -> Result<()> {
-        let mut stirred = std::mem::take(&mut self.stirred);
         let mut in_turn = std::mem::take(&mut self.cluster.undealt);
-        in_turn.iter().for_each(|id| _ = stirred.remove(id));
-        in_turn.extend(stirred);
-        in_turn.retain(|&id| self.catalog.contains(id));
+        in_turn.iter().for_each(|id| _ = self.stirred.remove(id));
         let (work_limit, mut cut_short) = (self.runs.work() + ENTRY_WORK, None);
-        for id in in_turn {
-            let has_time = self.runs.work() < work_limit;
-            let destination = self.catalog.get_mut(id);
-            let is_topic = destination.kind() == Kind::Topic;
-            let mut subscriptions = std::mem::take(&mut destination.subscriptions);
-            for (name, subscription) in &mut subscriptions {
-                let mut dealer = Dealer {
-                    id,
-                    destination,
-                    name,
-                    runs: &mut self.runs,
-                    effects: &mut self.effects,
-                };
-                dealer.overtake(subscription, is_topic);
-                dealer.serve(subscription, is_topic, work_limit)?;
-                dealer.rouse(subscription);
+        let mut undealt = std::collections::BTreeSet::new();
+        // A turn can stir others, by a dead letter for one, but only while there is time.
+        loop {
+            in_turn.extend(std::mem::take(&mut self.stirred));
+            in_turn.retain(|&id| self.catalog.contains(id) && !undealt.contains(&id));
+            if in_turn.is_empty() {
+                break;
             }
-            destination.subscriptions = subscriptions;
-            if !has_time {
-                self.cluster.undealt.push(id);
-            } else if self.runs.work() >= work_limit {
-                cut_short = Some(id);
+            for id in std::mem::take(&mut in_turn) {
+                let has_time = self.runs.work() < work_limit;
+                self.take_turn_of(id, has_time, work_limit)?;
+                if self.runs.work() >= work_limit {
+                    undealt.insert(id);
+                    match has_time {
+                        true => cut_short = Some(id),
+                        false => self.cluster.undealt.push(id),
+                    }
+                }
             }
         }
         // It has had its turn, and goes last.
         self.cluster.undealt.extend(cut_short);
         Ok(())
+    }
+
+    fn take_turn_of(&mut self, id: u64, has_time: bool, work_limit: usize) -> Result<()> {
+        if has_time {
+            self.wake(id, work_limit)?;
+            self.unblock(id, work_limit)?;
+        }
+        self.stirred.remove(&id);
+        let destination = self.catalog.get_mut(id);
+        destination.note_use(self.cluster.led_ms);
+        destination.grouped &= destination.messages() > 0;
+        let mut subscriptions = std::mem::take(&mut destination.subscriptions);
+        for (name, subscription) in &mut subscriptions {
+            let mut dealer = self.dealer(id, name, subscription, work_limit);
+            let grouped = dealer.destination.grouped;
+            if !grouped || subscription.consumers.values().all(|it| it.selective) {
+                subscription.rewind();
+            }
+            dealer.overtake(subscription);
+            match grouped {
+                true => dealer.serve_groups(subscription)?,
+                false => dealer.serve(subscription)?,
+            }
+            dealer.rouse(subscription);
+        }
+        self.catalog.get_mut(id).subscriptions = subscriptions;
+        self.expire_lapsed()
+    }
+
+    pub(crate) fn expire_lapsed(&mut self) -> Result<()> {
+        let lapsed = std::mem::take(&mut self.lapsed);
+        lapsed
+            .into_iter()
+            .try_for_each(|(place, offsets)| self.expire_now(place, offsets).map(drop))
+    }
+
+    /// Which of a subscription's consumers may be delivered to.
+    pub(crate) fn audience(&self, id: u64, subscription: &Subscription) -> Audience {
+        let rules = self.catalog.rules(id);
+        match subscription.consumers.keys().next() {
+            _ if rules.paused || self.cluster.cold_start.is_some() => Audience::Nobody,
+            Some(&first) if rules.exclusive => Audience::Only(first),
+            _ => Audience::All,
+        }
+    }
+
+    /// For a subscription that has been taken out of its destination.
+    pub(crate) fn dealer<'a>(
+        &'a mut self,
+        id: u64,
+        name: &'a str,
+        subscription: &Subscription,
+        work_limit: usize,
+    ) -> Dealer<'a> {
+        let audience = self.audience(id, subscription);
+        let (destination, rules) = self.catalog.with_rules(id);
+        Dealer {
+            id,
+            is_topic: destination.kind() == Kind::Topic,
+            destination,
+            name,
+            audience,
+            ack_timeout_ms: rules.redelivery.ack_timeout_ms,
+            work_limit,
+            runs: &mut self.runs,
+            effects: &mut self.effects,
+            lapsed: &mut self.lapsed,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Audience {
+    All,
+    Only(u64),
+    Nobody,
+}
+
+impl Audience {
+    pub fn includes(self, consumer: u64) -> bool {
+        self == Self::All || self == Self::Only(consumer)
     }
 }
 
@@ -56,18 +134,34 @@ impl Machine {
 pub struct Dealer<'a> {
     pub id: u64,
     pub destination: &'a mut Destination,
-    pub name: &'a str,
     pub runs: &'a mut Runs,
-    pub effects: &'a mut Vec<Effect>,
+    name: &'a str,
+    is_topic: bool,
+    audience: Audience,
+    ack_timeout_ms: u64,
+    work_limit: usize,
+    effects: &'a mut Vec<Effect>,
+    lapsed: &'a mut Vec<(Place, Range<u64>)>,
 }
 
 impl Dealer<'_> {
+    pub(crate) fn has_time(&self) -> bool {
+        self.runs.work() < self.work_limit
+    }
+
+    /// Whether a consumer would take the next message, whatever it is.
+    pub(crate) fn is_hungry(&self, id: u64, consumer: &Consumer) -> bool {
+        consumer.room() > 0 && (self.is_topic || !consumer.selective) && self.audience.includes(id)
+    }
+
     /// Moves cursors that retention or a purge has passed, and tells a topic's consumers. Leases
     /// stay until they are settled: freeing them would feed a stuck consumer for ever.
-    fn overtake(&mut self, subscription: &mut Subscription, is_topic: bool) {
+    fn overtake(&mut self, subscription: &mut Subscription) {
         for (number, (cursor, partition)) in
             subscription.cursors.iter_mut().zip(&self.destination.partitions).enumerate()
         {
+            let overtaken = spans::cut(&mut cursor.delayed, 0..partition.first);
+            cursor.returned.extend(overtaken.into_iter().map(|span| (span.offset, span)));
             let oldest = cursor.returned.keys().next().copied().unwrap_or(cursor.next);
             if oldest >= partition.first {
                 continue;
@@ -79,7 +173,7 @@ impl Dealer<'_> {
                 .map_or(partition.first, |it| it.offsets().end);
             cursor.next = cursor.next.max(partition.first);
             spans::cut(&mut cursor.claimed, 0..cursor.next);
-            if is_topic {
+            if self.is_topic {
                 cursor.missed_first = cursor
                     .missed(number)
                     .map_or(oldest, |earlier| earlier.first_offset.min(oldest));
@@ -98,7 +192,10 @@ impl Dealer<'_> {
 
     /// Tells the nodes of consumers with selectors to look.
     fn rouse(&mut self, subscription: &Subscription) {
-        let hungry = subscription.consumers.iter().filter(|(_, it)| it.selective && it.room() > 0);
+        let hungry = subscription
+            .consumers
+            .iter()
+            .filter(|&(&id, it)| it.selective && it.room() > 0 && self.audience.includes(id));
         self.effects.extend(
             hungry.map(|(&consumer, it)| Effect::Offered { session: it.session, consumer }),
         );
@@ -106,25 +203,15 @@ impl Dealer<'_> {
 
     /// Shares what is waiting evenly among the consumers that have room, taking them in turn. Under
     /// a topic subscription's selector that is only what has been returned, which has matched.
-    fn serve(
-        &mut self,
-        subscription: &mut Subscription,
-        is_topic: bool,
-        work_limit: usize,
-    ) -> Result<()> {
+    fn serve(&mut self, subscription: &mut Subscription) -> Result<()> {
         let Subscription { consumers, cursors, last_consumer, last_partition, selector, .. } =
             subscription;
-        let ends: Vec<u64> = self
-            .destination
-            .partitions
-            .iter()
-            .map(|it| if selector.is_empty() { it.next } else { 0 })
-            .collect();
+        let ends = cursors.iter().zip(&self.destination.partitions);
+        let ends: Vec<u64> =
+            ends.map(|(it, of)| if selector.is_empty() { it.fresh_end(of) } else { 0 }).collect();
         loop {
-            let mut hungry: Vec<_> = consumers
-                .iter_mut()
-                .filter(|(_, it)| it.room() > 0 && (is_topic || !it.selective))
-                .collect();
+            let mut hungry: Vec<_> =
+                consumers.iter_mut().filter(|(id, it)| self.is_hungry(**id, it)).collect();
             let waiting: u64 = cursors
                 .iter()
                 .zip(&ends)
@@ -142,10 +229,14 @@ impl Dealer<'_> {
                 while wanted > 0 {
                     let mut in_turn = (1..=cursors.len())
                         .map(|step| (*last_partition as usize + step) % cursors.len());
-                    let next = in_turn.find(|&number| {
+                    let has_any = |&number: &usize| {
                         !cursors[number].returned.is_empty() || cursors[number].next < ends[number]
-                    });
-                    let Some(number) = next.filter(|_| self.runs.work() < work_limit) else {
+                    };
+                    let next = match self.is_topic {
+                        true => in_turn.find(has_any),
+                        false => priorities::in_order(cursors.len()).find(has_any),
+                    };
+                    let Some(number) = next.filter(|_| self.has_time()) else {
                         return Ok(());
                     };
                     (*last_consumer, *last_partition) = (id, number as u32);
@@ -170,25 +261,26 @@ impl Dealer<'_> {
         if let Some(&returned) = cursor.returned.values().next() {
             let passed;
             (given, passed) =
-                self.give(id, consumer, number, returned.offsets(), returned.deliveries, wanted)?;
+                self.give(id, consumer, number, returned.offsets(), returned, wanted)?;
             spans::cut(&mut cursor.returned, returned.offset..passed);
         } else {
             let fresh = cursor.fresh(0..self.destination.partitions[number].next);
-            (given, cursor.next) = self.give(id, consumer, number, fresh, 0, wanted)?;
+            (given, cursor.next) =
+                self.give(id, consumer, number, fresh, Span::default(), wanted)?;
             spans::cut(&mut cursor.claimed, 0..cursor.next);
         }
         Ok(given)
     }
 
-    /// Leases up to `wanted` consecutive messages of one run among the offsets, which have had
-    /// `deliveries` so far. Returns how many, and the offset that it has passed up to.
+    /// Leases up to `wanted` consecutive messages of one run and one group among the offsets, which
+    /// have the `past` given. Returns how many, and the offset that it has passed up to.
     pub fn give(
         &mut self,
         id: u64,
         consumer: &mut Consumer,
         number: usize,
         offsets: Range<u64>,
-        deliveries: u32,
+        past: Span,
         wanted: u64,
     ) -> Result<(u64, u64)> {
         let Some((first, located)) =
@@ -201,10 +293,24 @@ impl Dealer<'_> {
             self.runs.add_work(weight);
             return Ok((0, passed));
         }
+        let (now_ms, group) = (self.runs.now_ms, located.group(first));
+        if located.has_expired(first, now_ms) {
+            let expired = located
+                .consecutive(first..offsets.end)
+                .take_while(|&it| located.has_expired(it, now_ms));
+            let (place, end, weight) =
+                (located.key.place, first + expired.count() as u64, located.run.weight());
+            self.runs.add_work(weight);
+            self.lapsed.extend((!self.is_topic).then_some((place, first..end)));
+            return Ok((0, end));
+        }
+        let is_plain = located.run.traits.is_empty();
         let (mut given, mut bytes) = (0, 0);
         for (offset, size) in located.held_from(first) {
             let full = given == wanted || consumer.leased_bytes + bytes >= consumer.prefetch_bytes;
-            if full || offset != first + given || offset == offsets.end {
+            let alike = is_plain
+                || (located.group(offset) == group && !located.has_expired(offset, now_ms));
+            if full || !alike || offset != first + given || offset == offsets.end {
                 break;
             }
             given += 1;
@@ -214,9 +320,20 @@ impl Dealer<'_> {
             partition: number as u32,
             offset: first,
             count: given as u32,
-            deliveries: deliveries.saturating_add(1),
+            deliveries: past.deliveries.saturating_add(1),
+            failures: past.failures,
             bytes,
+            group,
+            due_ms: if self.ack_timeout_ms == 0 {
+                0
+            } else {
+                now_ms.saturating_add(self.ack_timeout_ms)
+            },
+            ..Span::default()
         };
+        if span.due_ms > 0 {
+            self.destination.wake_by(span.due_ms, now_ms);
+        }
         let (key, slice) = (located.key, located.slice(span.offsets(), span.deliveries));
         self.effects.push(Effect::Deliver {
             session: consumer.session,
@@ -232,7 +349,7 @@ impl Dealer<'_> {
             .change(key, self.destination, |run| run.record(run.numbers(&span.offsets()), event))?;
         let sample = self.destination.sample.get_or_insert_default();
         sample.delivered += given;
-        sample.redelivered += if deliveries > 0 { given } else { 0 };
+        sample.redelivered += if past.deliveries > 0 { given } else { 0 };
         consumer.lease(span);
         Ok((given, first + given))
     }
@@ -248,10 +365,14 @@ impl Cursor {
         (missed.first_offset < missed.end_offset).then_some(missed)
     }
 
+    /// Where the offsets end that may be delivered for the first time.
+    pub(crate) fn fresh_end(&self, partition: &Partition) -> u64 {
+        if self.delayed.len() < DELAYED_SPANS { partition.next } else { self.next }
+    }
+
     /// The offsets that are returned, or new and below `end`. Some may hold nothing.
     pub(crate) fn waiting(&self, end: u64) -> u64 {
-        end.saturating_sub(self.next)
-            + self.returned.values().map(|span| u64::from(span.count)).sum::<u64>()
+        end.saturating_sub(self.next) + spans::messages(self.returned.values())
     }
 }
 

@@ -1,7 +1,7 @@
 //! What applying an entry asks of the running broker. Every replica computes the same effects,
 //! and acts on those of its own session.
 
-use holdfast_client::proto::{Attached, Failure, Missed, Receipts};
+use holdfast_client::proto::{Attached, Failure, Missed, Origin, Receipts, Transaction};
 
 /// One consequence of an entry. A session must act on its effects in order.
 #[derive(Debug, Clone, PartialEq)]
@@ -36,6 +36,11 @@ pub enum Reply {
     Index(u64),
     /// How far a claim was dealt with.
     Offset(u64),
+    /// The same, for a claim that stopped at a group that another consumer has.
+    Stalled(u64),
+    /// How many messages were moved or deleted, and what stopped the rest.
+    Taken(u64, Option<Failure>),
+    Transaction(Box<Transaction>),
     Receipts(Receipts),
     Producer(u64),
     Attached(Attached),
@@ -54,4 +59,5 @@ pub struct Slice {
     pub delivery_count: u32,
     /// 0 outside journals.
     pub first_acceptance: u64,
+    pub origin: Option<Box<Origin>>,
 }

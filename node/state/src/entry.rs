@@ -30,6 +30,9 @@ pub fn describe(
     }
     let mut send = Send { destination, kind, numbering, ..Send::default() };
     for (number, message) in (0..).zip(&mut messages) {
+        if message.large().is_some() {
+            message.body = Some(Bytes::new());
+        }
         if let Err(refusal) = limits::check_message(message) {
             send.refusals.insert(number, refusal);
             *message = Message::default();
@@ -37,14 +40,16 @@ pub fn describe(
         if !message.duplicate_id.is_empty() {
             send.duplicate_ids.insert(number, message.duplicate_id.clone());
         }
+        if let Some(handling) = &message.handling {
+            send.handling.insert(number, (**handling).clone());
+        }
         if message.non_persistent {
             send.non_persistent.push(number);
         }
     }
     send.sizes = messages.iter().map(|message| message.size() as u32).collect();
     if messages.iter().any(|message| message.key.is_some()) {
-        let hash = |message: &Message| message.key.as_ref().map_or(0, |key| key_hash(key) + 1);
-        send.key_hashes = messages.iter().map(hash).collect();
+        send.key_hashes = messages.iter().map(key_hash).collect();
     }
     (send, messages)
 }
@@ -62,9 +67,11 @@ fn check(destination: &str, messages: &[Message]) -> Result<(), Failure> {
     Ok(())
 }
 
-/// The hash by which Kafka's Java client picks a partition: MurmurHash2 without its sign bit.
-fn key_hash(key: &[u8]) -> u32 {
-    murmur2::murmur2(key, murmur2::KAFKA_SEED) & 0x7fff_ffff
+/// 0 for no key, or 1 plus the hash by which Kafka's Java client picks a partition: MurmurHash2
+/// without its sign bit.
+pub fn key_hash(message: &Message) -> u32 {
+    let hash = |key| murmur2::murmur2(key, murmur2::KAFKA_SEED) & 0x7fff_ffff;
+    message.key.as_deref().map_or(0, |key| hash(key) + 1)
 }
 
 /// The length of a message's part.

@@ -2,7 +2,7 @@
 
 use holdfast_client::proto::{Fate, MessageId};
 
-use crate::{Machine, format::Erasure, run::Changing, runs::Located, store::Result};
+use crate::{Machine, format::Erasure, run::Changing, runs::Located, shelves, store::Result};
 
 impl Machine {
     /// Each node then removes the bytes from its own files; see [`crate::View::erasures`].
@@ -10,8 +10,13 @@ impl Machine {
         for message in messages {
             self.erasures.put([self.index(), message.index], Erasure {});
         }
-        let client = self.client.clone();
-        self.change_messages(messages, |run, number| run.destroy(number, Fate::Erased, &client))
+        let (client, mut bodies) = (self.client.clone(), Vec::new());
+        self.change_messages(messages, |run, number| {
+            bodies.extend(run.run().traits(number).and_then(|traits| traits.large));
+            run.destroy(number, Fate::Erased, &client)
+        })?;
+        bodies.into_iter().for_each(|body| self.runs.references.erase(body));
+        Ok(())
     }
 
     pub(crate) fn give_up(&mut self, messages: &[MessageId]) -> Result<()> {
@@ -26,7 +31,7 @@ impl Machine {
     pub(crate) fn change_messages(
         &mut self,
         messages: &[MessageId],
-        change: impl Fn(&mut Changing, usize),
+        mut change: impl FnMut(&mut Changing, usize),
     ) -> Result<()> {
         for of_entry in messages.chunk_by(|one, other| one.index == other.index) {
             let runs = self.runs.of_entry(of_entry[0].index)?.into_iter().map(|located| {
@@ -51,18 +56,27 @@ impl Machine {
     /// Whether any of the messages was erased. One whose run has gone may have been.
     pub(crate) fn any_erased(&self, messages: &[MessageId]) -> Result<bool> {
         for of_entry in messages.chunk_by(|one, other| one.index == other.index) {
-            let intact = |Located { run, .. }: &Located| {
-                let numbers =
-                    of_entry.iter().filter_map(|it| run.positions.binary_search(&it.position).ok());
-                numbers.filter(|&number| run.standing(number).entered_history()).count()
+            let runs = self.runs.of_entry(of_entry[0].index)?;
+            let intact = |message: &MessageId| {
+                runs.iter().any(|Located { run, .. }| {
+                    let number = run.positions.binary_search(&message.position);
+                    number.is_ok_and(|number| run.standing(number).entered_history())
+                })
             };
-            if self.runs.of_entry(of_entry[0].index)?.iter().map(intact).sum::<usize>()
-                < of_entry.len()
-            {
+            if !of_entry.iter().all(intact) {
                 return Ok(true);
             }
         }
         Ok(false)
+    }
+
+    /// Whether a destination that has accepted a message still holds it, or has it in history.
+    pub fn is_readable(&self, message: &MessageId) -> Result<bool> {
+        Ok(self.runs.of_entry(message.index)?.iter().any(|Located { key, run }| {
+            let number = run.positions.binary_search(&message.position);
+            ![shelves::STAGED, shelves::BLOCKED].contains(&key.place.partition)
+                && number.is_ok_and(|number| run.standing(number).is_live())
+        }))
     }
 
     /// The names of the destinations that need a message's body.

@@ -9,7 +9,7 @@ use holdfast_client::{
     settings::UNLIMITED,
 };
 
-use crate::format::{Destination, Stretch};
+use crate::format::{Destination, Role, Run, Stretch};
 
 /// Beyond this many stretches, the oldest that keep nothing are merged.
 const STRETCHES: usize = 16;
@@ -52,7 +52,8 @@ impl Destination {
     }
 
     /// Enters a new run under the period that is in force.
-    pub(crate) fn extend_lane(&mut self, lane: Lane, run: u64, now_ms: u64, period_ms: u64) {
+    pub(crate) fn extend_lane(&mut self, lane: Lane, run: &Run, period_ms: u64) {
+        let (sent_ms, now_ms, run) = (run.time_ms, run.placed_ms, run.id);
         let stretches = self.lane_mut(lane);
         if stretches
             .last()
@@ -71,7 +72,7 @@ impl Destination {
         if !last.keeps_any() {
             (last.next_run, last.oldest_ms) = (run, now_ms);
         }
-        last.end_run = run + 1;
+        (last.end_run, last.first_ms) = (run + 1, last.first_ms.min(sent_ms));
         if period_ms == 0 {
             (last.next_run, last.gone_ms, last.cause) =
                 (last.end_run, now_ms, Cause::NeverKept.into());
@@ -80,7 +81,8 @@ impl Destination {
 
     /// Counts bytes that a run has come to take, or has freed.
     pub(crate) fn charge(&mut self, lane: Lane, run: u64, bytes: i64) {
-        if bytes != 0 {
+        // A chunk counts as part of its message.
+        if bytes != 0 && self.role() != Role::Chunks {
             let stretches = self.lane_mut(lane);
             let at = stretches.partition_point(|stretch| stretch.end_run <= run);
             stretches[at].bytes = stretches[at].bytes.strict_add_signed(bytes);

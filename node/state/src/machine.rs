@@ -4,18 +4,21 @@ use std::{collections::BTreeSet, ops::Range, path::Path};
 
 use bytes::Bytes;
 use holdfast_client::proto::{Failure, Receipts};
+use holdfast_selector::Selector;
 use prost::Message;
 use rocksdb::WriteBatch;
 
 use crate::{
     Database, Effect, Reply, StateError, View,
     catalog::Catalog,
+    diverts,
     format::{
-        Cluster, Command, DuplicateId, Erasure, Note, Producer, Progress, ReplayJob, Submission,
-        Timer, Verdict, command::Verb,
+        Body, Branch, Cluster, Command, DuplicateId, Erasure, Note, Producer, Progress, ReplayJob,
+        StoredChunk, Submission, Timer, Transaction, Verdict, command::Verb,
     },
     logs::MINUTE_MS,
-    runs::Runs,
+    redelivery::Return,
+    runs::{Place, Runs},
     store::{Result, Table, schema},
 };
 
@@ -37,7 +40,8 @@ pub struct Entry<'a> {
     pub mark: &'a Bytes,
     pub time_ms: u64,
     pub content: Content,
-    /// Gives the entry's own parts by position. Only `trace-headers` makes `apply` read any.
+    /// Gives the entry's own parts by position. Only `trace-headers`, `last-value` and diverts'
+    /// selectors make `apply` read any.
     pub parts: &'a dyn Fn(u32) -> Option<Bytes>,
 }
 
@@ -53,7 +57,7 @@ pub enum Content {
 
 /// Why a command was not carried out.
 pub(crate) enum Halt {
-    /// Every replica refuses it alike, before changing anything.
+    /// Every replica refuses it alike.
     Refused(Failure),
     Failed(StateError),
 }
@@ -96,11 +100,19 @@ pub struct Machine {
     pub(crate) notes: Table<3, Note>,
     pub(crate) replays: Table<1, ReplayJob>,
     pub(crate) erasures: Table<2, Erasure>,
+    pub(crate) transactions: Table<1, Transaction>,
+    pub(crate) branches: Table<2, Branch>,
+    pub(crate) loose_chunks: Table<3, StoredChunk>,
+    pub(crate) bodies: Table<2, Body>,
+    /// One for each divert of the configuration.
+    pub(crate) divert_selectors: Vec<Selector>,
     /// Who gave the command being applied.
     pub(crate) client: String,
     /// Of the entry being applied: its effects, and the destinations that may now have something to deliver.
     pub(crate) effects: Vec<Effect>,
     pub(crate) stirred: BTreeSet<u64>,
+    /// Messages of queues that were found expired on their way to a consumer.
+    pub(crate) lapsed: Vec<(Place, Range<u64>)>,
 }
 
 impl Machine {
@@ -121,6 +133,7 @@ impl Machine {
             progress: Progress { schema_version: schema::VERSION, ..view.progress().clone() },
             uncommitted_bytes: None,
             catalog: Catalog::load(&view, cluster.configuration())?,
+            divert_selectors: diverts::selectors(cluster.configuration())?,
             cluster,
             runs: Runs::new(&database),
             producers: Table::new(schema::PRODUCERS, &database),
@@ -130,9 +143,14 @@ impl Machine {
             notes: Table::new(schema::NOTES, &database),
             replays: Table::new(schema::REPLAYS, &database),
             erasures: Table::new(schema::ERASURES, &database),
+            transactions: Table::new(schema::TRANSACTIONS, &database),
+            branches: Table::new(schema::BRANCHES, &database),
+            loose_chunks: Table::new(schema::LOOSE_CHUNKS, &database),
+            bodies: Table::new(schema::BODIES, &database),
             client: String::new(),
             effects: Vec::new(),
             stirred: BTreeSet::new(),
+            lapsed: Vec::new(),
             database,
         })
     }
@@ -161,10 +179,12 @@ impl Machine {
                 uncommitted_bytes += commands.len();
                 let submission =
                     Submission::decode(commands).map_err(|_| self.unknown_command())?;
+                self.watch_for_cold_start(&submission, entry.time_ms);
                 self.cluster.interrupted |= submission.open.is_some();
                 self.advance_clock(entry.time_ms);
                 self.submit(submission, entry.parts)?;
                 self.dispatch()?;
+                self.settle_bodies()?;
             }
         }
         self.uncommitted_bytes = Some(uncommitted_bytes);
@@ -197,6 +217,11 @@ impl Machine {
         match command.verb.ok_or_else(|| self.unknown_command())? {
             Verb::Send(send) => return self.send(*send, parts).map(Reply::Receipts),
             Verb::Claim(claim) => return Ok(self.claim(&claim)?),
+            Verb::Take(take) => return Ok(self.take(take)?),
+            Verb::Begin(begin) => return self.begin(begin).map(Box::new).map(Reply::Transaction),
+            Verb::Decide(decide) => {
+                return self.decide(decide).map(Box::new).map(Reply::Transaction);
+            }
             Verb::Compact(compact) => return Ok(self.compact(compact)?),
             Verb::OpenProducer(open) => {
                 return self.open_producer(open.producer).map(Reply::Producer);
@@ -211,7 +236,10 @@ impl Machine {
                 self.settle(settle.consumer, &settle.settle.unwrap_or_default())?
             }
             Verb::CloseProducer(close) => self.forget_producer(close.producer)?,
-            Verb::Detach(detach) => self.detach(detach.consumer, Some(detach.attempt))?,
+            Verb::Detach(detach) => {
+                let cause = if detach.crashed { Return::ConsumerCrashed } else { Return::Left };
+                self.detach(detach.consumer, Some(detach.attempt), cause)?
+            }
             Verb::Barrier(_) => {}
             Verb::Sweep(sweep) => return Ok(self.sweep(&sweep)?),
             Verb::EndSession(end) => self.end_session(end.session)?,
@@ -247,6 +275,8 @@ impl Machine {
             + self.receipts.pending_rows()
             + self.duplicate_ids.pending_rows()
             + self.timers.pending_rows()
+            + self.transactions.pending_rows()
+            + self.loose_chunks.pending_rows()
     }
 
     /// Writes everything applied to RocksDB in one batch, and returns the database, to be flushed
@@ -265,6 +295,10 @@ impl Machine {
             self.notes.drain_into(&mut batch);
             self.replays.drain_into(&mut batch);
             self.erasures.drain_into(&mut batch);
+            self.transactions.drain_into(&mut batch);
+            self.branches.drain_into(&mut batch);
+            self.loose_chunks.drain_into(&mut batch);
+            self.bodies.drain_into(&mut batch);
             self.database.write(batch)?;
         }
         Ok(self.database.clone())
@@ -285,6 +319,11 @@ impl Cluster {
     pub(crate) fn new_id(&mut self) -> u64 {
         self.last_id += 1;
         self.last_id
+    }
+
+    /// What `led_ms` will be at a later time, if leadership holds until then.
+    pub(crate) fn led_at(&self, now_ms: u64) -> u64 {
+        self.led_ms + now_ms.saturating_sub(self.now_ms)
     }
 
     /// Whether a number that was expected after this entry may have gone with a lost one.

@@ -153,8 +153,10 @@ impl Proof {
                 }
             }
             self.result.consumed += journal.removed_by(Fate::Acked);
-            self.result.removed +=
-                journal.removed_by(Fate::Expired) + journal.removed_by(Fate::Purged);
+            self.result.removed += [Fate::Expired, Fate::Purged, Fate::DeadLettered]
+                .map(|it| journal.removed_by(it))
+                .iter()
+                .sum::<u64>();
             self.result.erased += journal.removed_by(Fate::Erased);
             if let lost @ 1.. = journal.removed_by(Fate::Lost) {
                 self.problem(format!(

@@ -5,17 +5,17 @@ use bytes::Bytes;
 use holdfast_client::{
     limits,
     proto::{
-        Code, Exception, Failure, Kind, MessageId, Receipts, Replay, Step, TraceEvent,
-        exception::Reason, replay::State,
+        Code, Exception, Failure, Kind, Receipts, Replay, Step, TraceEvent, exception::Reason,
+        replay::State,
     },
 };
 
 use crate::{
     Machine,
-    format::{EndReplay, ReplayJob, ReplayStep, Send},
+    format::{EndReplay, ReplayJob, ReplayPlace, ReplayStep, Send},
     machine::{Outcome, answer},
-    placing::Copies,
     run::step,
+    send::Manner,
     store::Result,
 };
 
@@ -54,12 +54,7 @@ impl Machine {
             self.catalog
                 .find(to, if subscription.is_empty() { Kind::Unspecified } else { Kind::Topic })?,
         );
-        if target.is_journal() {
-            return Err(Failure::new(
-                Code::Conflict,
-                format!("{} is a journal, and cannot be sent to", target.title()),
-            ));
-        }
+        target.check_open()?;
         if !subscription.is_empty() && !target.subscriptions.contains_key(subscription) {
             return Err(Failure::new(
                 Code::NotFound,
@@ -119,7 +114,7 @@ impl Machine {
     fn finish_replay(
         &mut self,
         id: u64,
-        after: Option<MessageId>,
+        after: Option<ReplayPlace>,
         state: State,
         cause: String,
     ) -> Outcome<()> {
@@ -133,8 +128,8 @@ impl Machine {
     fn job_at(
         &mut self,
         id: u64,
-        after: Option<MessageId>,
-    ) -> Outcome<(&mut Replay, &mut Option<MessageId>)> {
+        after: Option<ReplayPlace>,
+    ) -> Outcome<(&mut Replay, &mut Option<ReplayPlace>)> {
         let job = self.replays.get_mut(&[id])?.ok_or_else(|| unknown(id))?;
         if !job.is_running() || job.after != after {
             return Err(Failure::new(Code::Conflict, format!("replay {id} has moved on")).into());
@@ -149,7 +144,7 @@ impl Machine {
         replay: ReplayStep,
         parts: &dyn Fn(u32) -> Option<Bytes>,
     ) -> Outcome<Receipts> {
-        let ReplayStep { job, after, originals } = replay;
+        let ReplayStep { job, after, originals, source } = replay;
         let subscription =
             self.job_at(job, after)?.0.request.as_ref().map(|request| request.subscription.clone());
         if self.any_erased(&originals)? {
@@ -165,7 +160,7 @@ impl Machine {
         let receipts = match checked {
             Ok(()) => answer(self.accept(
                 send,
-                Copies { originals: &originals, only_for: &subscription },
+                Manner::Replay { originals: &originals, only_for: &subscription },
                 parts,
             ))?,
             Err(refusal) => Err(refusal),
@@ -179,7 +174,8 @@ impl Machine {
                 Ok(_) => (originals.len(), receipts),
             };
         let (replay, place) = self.job_at(job, after)?;
-        *place = originals[..sent].last().copied().or(after);
+        let reached = originals[..sent].last().map(|&id| ReplayPlace { id: Some(id), source });
+        *place = reached.or(after);
         replay.sent += sent as u64;
         replay.cause =
             result.as_ref().err().map(|refusal| refusal.message.clone()).unwrap_or_default();
@@ -193,12 +189,7 @@ impl Machine {
         if let Some(refusal) = result.as_ref().err().filter(|refusal| refusal.code() != Code::Full)
         {
             let at = originals.get(sent).map(|id| format!("at message {id}: ")).unwrap_or_default();
-            self.finish_replay(
-                job,
-                originals[..sent].last().copied().or(after),
-                State::Failed,
-                format!("{at}{refusal}"),
-            )?;
+            self.finish_replay(job, reached.or(after), State::Failed, format!("{at}{refusal}"))?;
         }
         Ok(result?)
     }

@@ -102,7 +102,7 @@ impl Machine {
             else {
                 break;
             };
-            let expired = demand.has_expired(located.run.time_ms);
+            let expired = demand.has_expired(located.run.placed_ms);
             budget.spend(located.run.weight());
             let mut end = first;
             for (offset, size) in located.held_from(first) {

@@ -9,7 +9,10 @@ use holdfast_client::{
     settings::{self, Setting, Value},
 };
 
-use crate::format::{self, Cluster, Configuration, Destination, Edit, value};
+use crate::{
+    fan_in,
+    format::{self, Cluster, Configuration, Destination, Edit, Role, value},
+};
 
 pub type Settings = BTreeMap<String, format::Value>;
 
@@ -81,6 +84,7 @@ impl Cluster {
             defaults: BTreeMap::new(),
             journal_defaults: BTreeMap::new(),
             policies: Vec::new(),
+            diverts: Vec::new(),
         };
         self.configuration.as_ref().unwrap_or(&EMPTY)
     }
@@ -168,6 +172,45 @@ impl<'a> Layers<'a> {
     }
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum WhenFull {
+    Refuse,
+    Block,
+    DropOldest,
+}
+
+/// What becomes of a message whose delivery has failed.
+#[derive(Debug, Clone)]
+pub struct Redelivery {
+    pub max_failures: u64,
+    /// Empty to discard.
+    pub dead_letter: String,
+    pub delay_ms: u64,
+    pub backoff: u64,
+    pub max_delay_ms: u64,
+    /// 0 for none.
+    pub ack_timeout_ms: u64,
+    pub crash_delay_ms: u64,
+    /// Those in flight in a crash are dead-lettered from this age on.
+    pub crash_age_ms: u64,
+}
+
+impl Redelivery {
+    fn of(layers: &Layers) -> Self {
+        let all_crashed = layers.is_on(settings::ON_CRASH);
+        Self {
+            max_failures: layers.number(settings::MAX_DELIVERIES),
+            dead_letter: layers.text(settings::DEAD_LETTER).into(),
+            delay_ms: layers.number(settings::REDELIVERY_DELAY),
+            backoff: layers.number(settings::REDELIVERY_BACKOFF),
+            max_delay_ms: layers.number(settings::MAX_REDELIVERY_DELAY),
+            ack_timeout_ms: layers.number(settings::ACK_TIMEOUT),
+            crash_delay_ms: layers.number(settings::CRASH_DELAY),
+            crash_age_ms: if all_crashed { 0 } else { layers.number(settings::CRASH_MAX_AGE) },
+        }
+    }
+}
+
 /// A destination's effective settings, worked out when they change rather than for each message.
 #[derive(Debug, Clone)]
 pub struct Rules {
@@ -192,6 +235,16 @@ pub struct Rules {
     pub history_bytes: u64,
     pub force_persistent: bool,
     pub trace_headers: Vec<String>,
+    pub when_full: WhenFull,
+    pub paused: bool,
+    pub exclusive: bool,
+    pub last_value: bool,
+    pub snoop: bool,
+    /// Empty to discard.
+    pub expiry_queue: String,
+    pub redelivery: Redelivery,
+    /// The places, in the configuration, of the diverts whose source it is.
+    pub diverts: Vec<usize>,
 }
 
 impl Rules {
@@ -221,8 +274,12 @@ impl Rules {
             settings::UNLIMITED
         };
         let trace_headers = layers.text(settings::TRACE_HEADERS).split(',').map(str::trim);
-        Self {
-            journal: (layers.is_on(settings::JOURNALING) && !destination.deleted).then(journal),
+        let is_queue = destination.kind() == Kind::Queue;
+        let journals = !destination.deleted && !destination.is_temporary();
+        let diverts = configuration.diverts.iter().enumerate();
+        let diverts = diverts.filter(|(_, it)| names::matches(&it.source, &destination.name));
+        let rules = Self {
+            journal: (layers.is_on(settings::JOURNALING) && journals).then(journal),
             duplicate_window_ms: layers.number(settings::DUPLICATE_WINDOW),
             max_message_size: layers.number(settings::MAX_MESSAGE_SIZE),
             max_messages: layers.number(settings::MAX_MESSAGES),
@@ -244,6 +301,23 @@ impl Rules {
             force_persistent: layers.is_on(settings::FORCE_PERSISTENT),
             trace_headers: trace_headers.filter(|name| !name.is_empty()).map(Into::into).collect(),
             evict_unread: layers.is_on(settings::EVICT_UNREAD),
+            when_full: match layers.number(settings::WHEN_FULL) {
+                0 => WhenFull::Refuse,
+                1 => WhenFull::Block,
+                _ => WhenFull::DropOldest,
+            },
+            paused: layers.is_on(settings::PAUSED),
+            exclusive: is_queue && layers.is_on(settings::EXCLUSIVE),
+            last_value: is_queue && layers.is_on(settings::LAST_VALUE),
+            snoop: layers.is_on(settings::SNOOP),
+            expiry_queue: layers.text(settings::EXPIRY_QUEUE).into(),
+            redelivery: Redelivery::of(&layers),
+            diverts: diverts.map(|(place, _)| place).collect(),
+        };
+        match destination.role() {
+            Role::Ordinary => rules,
+            Role::Chunks => Self { statistics_ms: 0, ..rules },
+            role => fan_in::rules(role, rules),
         }
     }
 }

@@ -5,9 +5,12 @@
 
 use std::ops::Range;
 
-use holdfast_client::proto::{Fate, Step, TraceEvent};
+use holdfast_client::proto::{Fate, MessageId, Step, TraceEvent};
 
-use crate::format::{Event, KeyHash, Run, Trace};
+use crate::{
+    format::{Event, KeyHash, Run, Trace, Traits},
+    machine::ID_BITS,
+};
 
 const FATE: u8 = 0x0f;
 const IN_HISTORY: u8 = 0x80;
@@ -82,6 +85,21 @@ impl Run {
         self.fates.iter().map(|&byte| Standing(byte))
     }
 
+    /// The index of the entry that made it.
+    pub fn made_at(&self) -> u64 {
+        self.id >> ID_BITS
+    }
+
+    pub(crate) fn traits(&self, number: usize) -> Option<&Traits> {
+        self.traits.get(&(number as u32))
+    }
+
+    /// The large bodies that its messages refer to, with those messages' standings.
+    pub(crate) fn large_bodies(&self) -> impl Iterator<Item = (MessageId, Standing)> {
+        let each = self.traits.iter();
+        each.filter_map(|(&number, traits)| Some((traits.large?, self.standing(number as usize))))
+    }
+
     pub(crate) fn positions_where(
         &self,
         wanted: fn(Standing) -> bool,
@@ -97,6 +115,7 @@ impl Run {
     pub(crate) fn weight(&self) -> usize {
         1 + self.fates.len() / 64
             + (self.keys.len()
+                + self.traits.len()
                 + self.trace.as_ref().map_or(0, |it| it.events.len() + it.headers.len()))
                 / 8
     }
@@ -126,6 +145,8 @@ pub struct Tally {
     pub dead_messages: u64,
     pub dead_bytes: u64,
     pub changed_a_standing: bool,
+    /// Each large body whose message changed, with its standings before and after.
+    pub large: Vec<(MessageId, Standing, Standing)>,
 }
 
 /// A run that is being changed.
@@ -194,8 +215,9 @@ impl<'a> Changing<'a> {
             ),
         }
         self.set(number, before.0 & NON_PERSISTENT | fate as u8);
-        if let Some(trace) = self.run.trace.as_mut().filter(|_| fate == Fate::Erased) {
-            trace.headers.remove(&(number as u32));
+        if fate == Fate::Erased {
+            self.run.trace.iter_mut().for_each(|it| _ = it.headers.remove(&(number as u32)));
+            self.run.traits.entry(number as u32).and_modify(|it| it.headers = None);
         }
     }
 
@@ -248,6 +270,9 @@ impl<'a> Changing<'a> {
         self.tally.changed_a_standing |= before != after;
         self.tally.history_bytes += i64::from(size)
             * (i64::from(after.only_in_history()) - i64::from(before.only_in_history()));
+        if let Some(body) = self.run.traits(number).and_then(|traits| traits.large) {
+            self.tally.large.push((body, before, after));
+        }
         if before.is_live() && !after.is_live() {
             self.tally.dead_messages += 1;
             self.tally.dead_bytes += u64::from(size);
@@ -268,5 +293,10 @@ fn step_to(fate: Fate) -> Step {
         Fate::Lost => Step::Lost,
         Fate::Compacted => Step::Compacted,
         Fate::Erased => Step::Erased,
+        Fate::DeadLettered => Step::DeadLettered,
+        Fate::Moved => Step::Moved,
+        Fate::Dropped => Step::Dropped,
+        Fate::Released => Step::Released,
+        Fate::RolledBack => Step::RolledBack,
     }
 }

@@ -8,8 +8,9 @@ use rocksdb::WriteBatch;
 
 use crate::{
     Database, Slice, StateError,
-    format::{Destination, KeyHash, KeyOffset, Partition, Run, RunAddress, RunPointer},
+    format::{Destination, KeyHash, KeyOffset, LateRun, Partition, Run, RunAddress, RunPointer},
     lanes::Lane,
+    large::References,
     released::Released,
     run::{Changing, Standing, Tally},
     store::{Key, Result, Table, schema},
@@ -102,6 +103,16 @@ impl Located<'_> {
         offsets.start..offsets.start + held.count() as u64
     }
 
+    /// The hash of a message's group; 0 for none.
+    pub fn group(&self, offset: u64) -> u64 {
+        self.run.traits((offset - self.key.first_offset) as usize).map_or(0, |it| it.group)
+    }
+
+    pub fn has_expired(&self, offset: u64, now_ms: u64) -> bool {
+        let traits = self.run.traits((offset - self.key.first_offset) as usize);
+        traits.is_some_and(|traits| (1..=now_ms).contains(&traits.expiry_ms))
+    }
+
     pub fn slice(&self, offsets: Range<u64>, delivery_count: u32) -> Slice {
         let skipped = offsets.start - self.key.first_offset;
         let within = skipped as usize..(offsets.end - self.key.first_offset) as usize;
@@ -112,6 +123,7 @@ impl Located<'_> {
             partition: self.key.place.partition,
             first_offset: offsets.start,
             delivery_count,
+            origin: self.run.origin.clone(),
             first_acceptance: if self.run.first_acceptance == 0 {
                 0
             } else {
@@ -132,6 +144,7 @@ pub struct Runs {
     offsets: Table<3, RunPointer>,
     addresses: Table<2, RunAddress>,
     keys: Table<4, KeyOffset>,
+    late: Table<3, LateRun>,
     /// Of the runs changed since the last commit.
     weight: usize,
     /// That weight when the current entry began.
@@ -139,6 +152,8 @@ pub struct Runs {
     /// The time that changes are traced at.
     pub now_ms: u64,
     pub released: Released,
+    /// How the current entry has changed the references to large bodies.
+    pub references: References,
     /// The runs whose outcomes the current entry has changed, with those that it has dropped.
     touched: BTreeMap<Key<4>, Option<Run>>,
 }
@@ -150,6 +165,8 @@ impl Runs {
             offsets: Table::new(schema::OFFSETS, database),
             addresses: Table::new(schema::ADDRESSES, database),
             keys: Table::new(schema::KEYS, database),
+            late: Table::new(schema::LATE_RUNS, database),
+            references: References::default(),
             weight: 0,
             entry_weight: 0,
             now_ms: 0,
@@ -169,23 +186,26 @@ impl Runs {
         })
     }
 
-    /// Puts a run of the entry at `index`, which has at least one message, at the end of a partition.
-    pub fn append(&mut self, place: Place, destination: &mut Destination, index: u64, run: Run) {
+    /// Puts a run, of at least one message of the entry at `index`, at the end of a partition.
+    /// Returns its first offset.
+    pub fn append(
+        &mut self,
+        place: Place,
+        destination: &mut Destination,
+        index: u64,
+        run: Run,
+    ) -> u64 {
         let (messages, bytes) =
             (run.sizes.len() as u64, run.sizes.iter().map(|&size| u64::from(size)).sum::<u64>());
-        let partition = &mut destination.partitions[place.partition as usize];
+        let partition = destination.partition_mut(place.partition);
         let first_offset = partition.next;
         if partition.messages == 0 {
-            partition.oldest_ms = run.time_ms;
+            partition.oldest_ms = run.placed_ms;
         }
         partition.next += messages;
         partition.messages += messages;
         partition.bytes += bytes;
-        destination.accepted += messages;
         destination.runs += 1;
-        let sample = destination.sample.get_or_insert_default();
-        sample.accepted += messages;
-        sample.accepted_bytes += bytes;
         destination.charge(
             Lane::Trace,
             run.id,
@@ -194,12 +214,17 @@ impl Runs {
 
         let pointer = RunPointer { index, first_offset };
         let address =
-            RunAddress { index, partition: place.partition, first_offset, time_ms: run.time_ms };
+            RunAddress { index, partition: place.partition, first_offset, time_ms: run.placed_ms };
         self.weight += run.weight();
         self.offsets.insert_new(place.offset_key(first_offset + messages - 1), pointer);
         self.addresses.insert_new([place.destination, run.id], address);
+        if run.made_at() != index {
+            self.late.insert_new([place.destination, index, run.id], LateRun {});
+        }
+        run.large_bodies().for_each(|(body, standing)| self.references.add(body, standing));
         self.touched.insert(place.run(pointer).encode(), None);
         self.runs.insert_new(place.run(pointer).encode(), run);
+        first_offset
     }
 
     /// The first run that holds anything and has some of the offsets.
@@ -281,8 +306,7 @@ impl Runs {
         fate: Fate,
         party: &str,
     ) -> Result<()> {
-        let mut rest =
-            offsets.start.max(from.partitions[place.partition as usize].first)..offsets.end;
+        let mut rest = offsets.start.max(from.partition(place.partition).first)..offsets.end;
         while let Some(end) =
             self.change_first(place, from, &rest, |run, numbers| run.remove(numbers, fate, party))?
         {
@@ -321,11 +345,18 @@ impl Runs {
         if !tally.removed.is_empty() && !run.standings().any(Standing::is_held) {
             self.offsets.remove(&key.place.offset_key(end - 1));
         }
+        for &(body, before, after) in &tally.large {
+            self.references.change(body, before, after);
+        }
         if tally.changed_a_standing {
             self.touched.insert(key.encode(), None);
         }
         if run.trace.is_none() && !run.standings().any(Standing::is_live) {
             self.addresses.remove(&[key.place.destination, run.id]);
+            if run.made_at() != key.index {
+                self.late.remove(&[key.place.destination, key.index, run.id]);
+            }
+            run.large_bodies().for_each(|(body, _)| self.references.forget(body));
             self.touched.entry(key.encode()).and_modify(|it| *it = Some(std::mem::take(run)));
             self.runs.remove(&key.encode());
             of.runs -= 1;
@@ -351,7 +382,10 @@ impl Runs {
                 self.keys.remove(&row);
             }
         }
-        let partition = &mut destination.partitions[key.place.partition as usize];
+        if tally.removed.is_empty() {
+            return Ok(());
+        }
+        let mut partition = *destination.partition(key.place.partition);
         let mut after_head = None;
         for (fate, numbers, bytes) in tally.removed {
             // Below the head, a purge has already taken them off the counts.
@@ -370,9 +404,10 @@ impl Runs {
         if let Some(offset) = after_head {
             let end = if partition.messages == 0 { 0 } else { partition.next };
             let head = self.first_held(key.place, offset..end)?;
-            (partition.first, partition.oldest_ms) =
-                head.map_or((partition.next, 0), |(offset, located)| (offset, located.run.time_ms));
+            (partition.first, partition.oldest_ms) = head
+                .map_or((partition.next, 0), |(offset, located)| (offset, located.run.placed_ms));
         }
+        *destination.partition_mut(key.place.partition) = partition;
         Ok(())
     }
 
@@ -410,5 +445,6 @@ impl Runs {
         self.offsets.drain_into(batch);
         self.addresses.drain_into(batch);
         self.keys.drain_into(batch);
+        self.late.drain_into(batch);
     }
 }

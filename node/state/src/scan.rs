@@ -9,18 +9,19 @@ use std::{
 use holdfast_client::{
     names,
     proto::{
-        Code, Envelope, Failure, Filter, Gap, Header, Kind, Message, MessageId, MessageTrace, Step,
-        TraceEvent,
+        Code, Envelope, Failure, Fate, Filter, Gap, Header, Kind, Message, MessageId, MessageTrace,
+        Step, TraceEvent,
     },
 };
 
 use crate::{
-    Lane, Machine, Standing, View,
-    format::Run,
+    CHUNKS, Lane, Machine, Standing, View,
+    format::{ReplayPlace, Run},
     history,
     machine::ID_BITS,
     run::step,
     runs::{self, RunKey},
+    shelves,
     store::{Result, schema},
 };
 
@@ -33,6 +34,7 @@ const GAPS: usize = 1000;
 /// What a hit says of its destination.
 #[derive(Debug)]
 pub struct Subject {
+    pub id: u64,
     pub name: String,
     pub kind: Kind,
     pub is_journal: bool,
@@ -77,6 +79,19 @@ impl Hit {
         self.row.run.originals.get(self.number).copied()
     }
 
+    /// Whether this is the message as its destination took it: no copy, and not on a shelf.
+    pub fn is_first_hand(&self) -> bool {
+        !self.row.run.copies && !shelves::is_shelf(self.row.key.place.partition)
+    }
+
+    /// Its partition and offset, of which a message on a shelf has none.
+    fn place(&self) -> (u32, u64) {
+        match self.row.key {
+            key if shelves::is_shelf(key.place.partition) => (0, 0),
+            key => (key.place.partition, key.first_offset + self.number as u64),
+        }
+    }
+
     pub fn is_traced(&self) -> bool {
         self.row.run.trace.is_some()
     }
@@ -88,12 +103,13 @@ impl Hit {
     }
 
     pub fn envelope(&self, message: Message) -> Envelope {
-        let Row { key, run, .. } = &*self.row;
+        let (run, (partition, offset)) = (&self.row.run, self.place());
         Envelope {
             id: Some(self.id()),
             timestamp_ms: run.time_ms,
-            partition: key.place.partition,
-            offset: key.first_offset + self.number as u64,
+            partition,
+            offset,
+            origin: run.origin.clone(),
             delivery_count: 1,
             message: Some(message),
             acceptance_number: if run.first_acceptance == 0 {
@@ -109,10 +125,13 @@ impl Hit {
         let Row { key, run, subject } = &*self.row;
         let trace = run.trace.as_ref()?;
         let accepted = TraceEvent {
-            time_ms: run.time_ms,
+            time_ms: if run.copies { run.placed_ms } else { run.time_ms },
             party: trace.sender.clone(),
             ..step(Step::Accepted)
         };
+        let waited = !run.copies && run.made_at() != key.index && self.is_first_hand();
+        let released = TraceEvent { time_ms: run.placed_ms, ..step(Step::Released) };
+        let (partition, offset) = self.place();
         let own = trace.events.iter().filter(|event| {
             (event.first..event.first + event.count).contains(&(self.number as u32))
         });
@@ -120,8 +139,10 @@ impl Hit {
             id: Some(self.id()),
             destination: subject.name.clone(),
             kind: subject.kind.into(),
-            partition: key.place.partition,
-            offset: key.first_offset + self.number as u64,
+            partition,
+            offset,
+            origin: run.origin.as_deref().cloned(),
+            scheduled: key.place.partition == shelves::SCHEDULED,
             timestamp_ms: run.time_ms,
             size: self.size(),
             headers: self.traced_headers().to_vec(),
@@ -130,6 +151,7 @@ impl Hit {
             original_id: self.original(),
             events: [accepted]
                 .into_iter()
+                .chain(waited.then_some(released))
                 .chain(own.filter_map(|event| event.event.clone()))
                 .collect(),
             truncated: trace.truncated,
@@ -153,7 +175,7 @@ pub struct Scan {
     times_ms: std::ops::Range<u64>,
     /// The next entry, once the start has been found; past `last_index` at the end.
     next_index: Option<u64>,
-    after: MessageId,
+    after: (u64, u32, u64),
     last_index: u64,
     /// Where the lane lacks part of the range.
     pub gaps: Vec<Gap>,
@@ -171,13 +193,14 @@ impl Machine {
         let pattern = &filter.destination;
         let times_ms = filter.since_ms..filter.until_ms.unwrap_or(u64::MAX);
         let (mut subjects, mut gaps) = (BTreeMap::new(), Vec::new());
-        for (id, destination, _) in self.catalog.iter() {
+        for (id, destination, _) in self.catalog.iter().filter(|(id, ..)| *id != CHUNKS) {
             let of_source =
                 || pattern.is_empty() || names::matches(pattern, &destination.journal_of);
             if history::selects(pattern, destination)
                 || (journals && destination.is_journal() && of_source())
             {
                 let subject = Subject {
+                    id,
                     name: destination.name.clone(),
                     kind: destination.kind(),
                     is_journal: destination.is_journal(),
@@ -202,7 +225,7 @@ impl Machine {
         } else {
             Guide::Everything
         };
-        let (view, after, last_index) = (self.view()?, MessageId::default(), self.index());
+        let (view, after, last_index) = (self.view()?, (0, 0, 0), self.index());
         Ok(Ok(Scan { view, subjects, guide, times_ms, next_index: None, after, last_index, gaps }))
     }
 }
@@ -214,15 +237,17 @@ impl Scan {
     }
 
     /// Narrows the walk to what comes after a message, up to an entry.
-    pub fn narrow(&mut self, after: MessageId, last_index: u64) {
-        (self.after, self.last_index) = (after, last_index.min(self.last_index));
+    pub fn narrow(&mut self, after: ReplayPlace, last_index: u64) {
+        let MessageId { index, position } = after.id.unwrap_or_default();
+        self.after = (index, position, after.source);
+        self.last_index = last_index.min(self.last_index);
     }
 
     /// The messages of the next few entries, which may be none; `None` at the end.
     pub fn next_page(&mut self) -> Result<Option<Vec<Hit>>> {
         let mut from = match self.next_index {
             Some(index) => index,
-            None => self.first_index()?.max(self.after.index),
+            None => self.first_index()?.max(self.after.0),
         };
         let (mut hits, mut weight) = (Vec::new(), 0);
         while weight < PAGE_WEIGHT {
@@ -234,7 +259,9 @@ impl Scan {
         }
         self.next_index = Some(from);
         hits.sort_by_key(|hit| {
-            (hit.row.key.index, hit.id().position, hit.destination().is_journal)
+            // Those in history stay in the order of their destinations, which a ReplayPlace follows.
+            let age = if hit.standing().in_history() { 0 } else { hit.row.run.id };
+            (hit.row.key.index, hit.id().position, hit.destination().is_journal, age)
         });
         Ok(Some(hits))
     }
@@ -270,7 +297,11 @@ impl Scan {
                         .view
                         .scan(schema::ADDRESSES, [id, from << ID_BITS]..=[id, u64::MAX])
                         .next();
-                    heads.extend(next.transpose()?.map(|(_, address)| (address.index, id)));
+                    let made = next.transpose()?.map(|([_, run], _)| run >> ID_BITS);
+                    let mut late =
+                        self.view.scan(schema::LATE_RUNS, [id, from, 0]..=[id, u64::MAX, 0]);
+                    let late = late.next().transpose()?.map(|([_, index, _], _)| index);
+                    heads.extend(made.into_iter().chain(late).min().map(|index| (index, id)));
                 }
                 Ok(heads.first().map(|(index, _)| *index))
             }
@@ -299,7 +330,9 @@ impl Scan {
             }
             current = key.index;
             *weight += run.weight();
-            let Some(subject) = self.subjects.get(&key.place.destination).cloned() else {
+            let subject = self.subjects.get(&key.place.destination);
+            let Some(subject) = subject.filter(|_| run.made_at() <= self.last_index).cloned()
+            else {
                 unwanted += 1;
                 continue;
             };
@@ -307,7 +340,8 @@ impl Scan {
             let row = Arc::new(Row { key, run, subject });
             let wanted = (0..row.run.positions.len()).filter(|&number| {
                 let id = (key.index, row.run.positions[number]);
-                id > (self.after.index, self.after.position)
+                (id.0, id.1, key.place.destination) > self.after
+                    && row.run.standing(number).fate() != Fate::Released
                     && !matches!(&self.guide, Guide::Ids(ids) if !ids.contains(&id))
             });
             hits.extend(wanted.map(|number| Hit { row: row.clone(), number }));

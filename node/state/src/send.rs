@@ -1,36 +1,73 @@
-//! Accepting a batch: each message goes into its destination and that destination's journal, or
-//! into neither.
+//! Accepting a batch: each message goes to every destination that it is bound for, with their
+//! journals, or to none.
+
+use std::cell::LazyCell;
 
 use bytes::Bytes;
 use holdfast_client::{
-    proto::{Code, Exception, Failure, MessageId, Receipts, exception::Reason},
-    units::format_size,
+    limits, names,
+    proto::{
+        Envelope, Exception, Handling, Header, Kind, Message, MessageId, Origin, Receipts,
+        exception::Reason, header::Value, origin,
+    },
 };
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{
     Machine,
-    format::{DuplicateKeys, Send, timer::Subject},
+    admission::Intake,
+    entry,
+    format::{DuplicateKeys, KeyHash, Send, TracedHeaders, Traits},
+    load::{Item, Label, Load},
     machine::{Outcome, answer},
-    placing::{Batch, Copies},
+    placing::Places,
     runs::Place,
+    shelves,
     store::Result,
 };
 
-/// What a destination can still take.
-struct Room {
-    destination: u64,
-    messages: u64,
-    bytes: u64,
+/// Gives the entry's parts by position.
+pub type Parts<'a> = &'a dyn Fn(u32) -> Option<Bytes>;
+
+/// On whose behalf a batch is sent.
+#[derive(Clone, Copy)]
+pub enum Manner<'a> {
+    Plain,
+    Transaction(u64),
+    /// It is not diverted, and nothing of it is taken after a refusal.
+    Replay {
+        /// One for each message.
+        originals: &'a [MessageId],
+        only_for: &'a str,
+    },
+}
+
+/// A batch while its messages are being decided on.
+struct Sorting<'a> {
+    send: Send,
+    manner: Manner<'a>,
+    parts: Parts<'a>,
+    /// When they expire at the latest, if they are being parked.
+    parked_until_ms: Option<u64>,
+    /// The first is that of the destination addressed.
+    intakes: Vec<Intake>,
+    /// Those that the current message goes to, by their places above.
+    reached: Vec<usize>,
+    duplicates: DuplicateKeys,
+}
+
+impl Manner<'_> {
+    fn transaction(self) -> u64 {
+        if let Self::Transaction(id) = self { id } else { 0 }
+    }
 }
 
 impl Machine {
-    pub(crate) fn send(
-        &mut self,
-        mut send: Send,
-        parts: &dyn Fn(u32) -> Option<Bytes>,
-    ) -> Outcome<Receipts> {
+    pub(crate) fn send(&mut self, mut send: Send, parts: Parts) -> Outcome<Receipts> {
         if let Some(replay) = send.replay.take() {
             return self.replay_step(send, replay, parts);
+        } else if let Some(stage) = send.stage.take() {
+            return self.stage(send, stage, parts);
         }
         let numbering = send.numbering;
         if let Some(numbering) = &numbering
@@ -39,163 +76,259 @@ impl Machine {
             return Ok(first);
         }
         let refused = |refusal| Receipts { refusal: Some(refusal), ..Receipts::default() };
-        let receipts = answer(self.accept(send, Copies::default(), parts))?.unwrap_or_else(refused);
+        let receipts = answer(self.accept(send, Manner::Plain, parts))?.unwrap_or_else(refused);
         if let Some(numbering) = numbering {
             self.receipts.insert_new([numbering.producer, numbering.sequence], receipts.clone());
         }
         Ok(receipts)
     }
 
+    /// The destination that takes what is sent to a name, and the origin to record if it is another.
+    pub(crate) fn addressee(&mut self, send: &mut Send) -> Outcome<(u64, Option<Origin>)> {
+        if let Some(refusal) = send.refusal.take() {
+            return Err(refusal.into());
+        } else if self.parks(&send.destination) {
+            let origin = origin_in(&send.destination, origin::Reason::Unresolved);
+            return Ok((self.ensure_queue(names::UNRESOLVED)?, Some(origin)));
+        }
+        let id = self.find_or_create(&send.destination, send.kind())?;
+        self.catalog.get(id).check_open()?;
+        Ok((id, None))
+    }
+
     pub(crate) fn accept(
         &mut self,
         mut send: Send,
-        copies: Copies,
-        parts: &dyn Fn(u32) -> Option<Bytes>,
+        manner: Manner,
+        parts: Parts,
     ) -> Outcome<Receipts> {
-        if let Some(refusal) = send.refusal.take() {
-            return Err(refusal.into());
-        }
-        let id = self.find_or_create(&send.destination, send.kind())?;
-        let destination = self.catalog.get(id);
-        if destination.is_journal() {
-            let cause = format!(
-                "{} is the journal of {:?}, and cannot be sent to",
-                destination.title(),
-                destination.journal_of
-            );
-            return Err(Failure::new(Code::Conflict, cause).into());
-        }
-        let first_acceptance = destination.accepted + 1;
-        let journal = self.catalog.rules(id).journal.as_ref();
-        let journal = journal
-            .map(|name| self.catalog.id_of(name).expect("a journal exists while journaling is on"));
-
+        let (id, parked) = self.addressee(&mut send)?;
+        let (now_ms, rules) = (self.cluster.now_ms, self.catalog.rules(id));
         let mut receipts = Receipts {
             first_id: Some(MessageId { index: self.index(), position: send.first_position }),
-            timestamp_ms: self.cluster.now_ms,
+            timestamp_ms: now_ms,
             ..Receipts::default()
         };
-        let in_order = !copies.originals.is_empty();
-        let admitted = self.admit(id, journal, &mut send, in_order, &mut receipts.exceptions)?;
-        if !admitted.is_empty() {
-            let batch = Batch { send: &send, copies, parts };
-            self.place(id, &batch, &admitted, &mut receipts);
-            if let Some(journal) = journal {
-                self.append(Place::new(journal, 0), &batch, &admitted, first_acceptance);
-                self.catalog.get_mut(journal).note_intake(
-                    id,
-                    first_acceptance,
-                    admitted.len() as u64,
-                );
-            }
-        }
-        Ok(receipts)
-    }
-
-    /// Decides on each message, and returns the numbers of those to store. If they must stay
-    /// `in_order`, nothing is taken after a refusal.
-    fn admit(
-        &mut self,
-        id: u64,
-        journal: Option<u64>,
-        send: &mut Send,
-        in_order: bool,
-        others: &mut Vec<Exception>,
-    ) -> Result<Vec<u32>> {
-        let window_ms = self.catalog.rules(id).duplicate_window_ms;
-        let max_size = self.catalog.rules(id).max_message_size;
-        let needs_keys = self.catalog.rules(id).compact;
-        let mut rooms: Vec<Room> =
-            [Some(id), journal].into_iter().flatten().map(|id| self.room(id)).collect();
-        let mut admitted = Vec::with_capacity(send.sizes.len());
-        let mut hashes = Vec::new();
-        for (number, size) in (0..).zip(send.sizes.iter().map(|&size| u64::from(size))) {
-            let duplicate_id = send.duplicate_ids.remove(&number).filter(|_| window_ms > 0);
-            let original = duplicate_id
-                .as_ref()
-                .map(|known| self.original_of(id, known))
-                .transpose()?
-                .flatten();
-            let reason = if let Some(refusal) = send.refusals.remove(&number) {
-                Reason::Refusal(refusal)
-            } else if let Some(original) = original {
-                Reason::DuplicateOf(original)
-            } else if size > max_size {
-                Reason::Refusal(self.too_large(id, size))
-            } else if needs_keys
-                && send.key_hashes.get(number as usize).is_none_or(|&hash| hash == 0)
-            {
-                let cause = format!(
-                    "{} is compacted, so every message needs a key",
-                    self.catalog.get(id).title()
-                );
-                Reason::Refusal(Failure::new(Code::Invalid, cause))
-            } else if let Some(room) =
-                rooms.iter().find(|room| room.messages == 0 || room.bytes < size)
-            {
-                Reason::Refusal(self.full(room))
-            } else {
-                for room in &mut rooms {
-                    (room.messages, room.bytes) = (room.messages - 1, room.bytes - size);
-                }
-                if let Some(duplicate_id) = duplicate_id {
-                    let message =
-                        MessageId { index: self.index(), position: send.first_position + number };
-                    hashes.push(self.remember_id(id, duplicate_id, message, window_ms));
-                }
-                admitted.push(number);
+        let mut intake = self.intake(id, matches!(manner, Manner::Plain));
+        intake.admitted.reserve(send.sizes.len());
+        let mut sorting = Sorting {
+            parked_until_ms: (parked.is_some() && rules.history_ms > 0)
+                .then(|| now_ms.saturating_add(rules.history_ms.min(rules.cap_ms))),
+            intakes: vec![intake],
+            reached: vec![0],
+            duplicates: DuplicateKeys { destination: id, hashes: Vec::new() },
+            send,
+            manner,
+            parts,
+        };
+        let mut stored = Vec::new();
+        let is_topic = self.catalog.get(id).kind() == Kind::Topic;
+        for number in 0..sorting.send.sizes.len() as u32 {
+            let Err(reason) = self.admit(&mut sorting, number)? else {
+                stored.extend(is_topic.then_some(sorting.send.first_position + number));
                 continue;
             };
-            match others.last_mut() {
+            match receipts.exceptions.last_mut() {
                 Some(last)
                     if last.first + last.count == number
                         && last.reason.as_ref() == Some(&reason) =>
                 {
                     last.count += 1
                 }
-                _ => others.push(Exception { first: number, count: 1, reason: Some(reason) }),
+                _ => receipts.exceptions.push(Exception {
+                    first: number,
+                    count: 1,
+                    reason: Some(reason),
+                }),
             }
-            if in_order {
+            if matches!(manner, Manner::Replay { .. }) {
                 break;
             }
         }
-        if !hashes.is_empty() {
-            self.set_timer(
-                window_ms,
-                Subject::Duplicates(DuplicateKeys { destination: id, hashes }),
-            );
+        receipts.blocked = sorting.intakes.iter().any(|intake| !intake.blocked.is_empty());
+        let mut places = self.store(sorting, parked)?.into_iter().peekable();
+        for position in stored {
+            let place = places.next_if(|(placed, ..)| *placed == position);
+            let (_, partition, offset) = place.unwrap_or((position, u32::MAX, u64::MAX));
+            receipts.partitions.push(partition);
+            receipts.offsets.push(offset);
         }
-        Ok(admitted)
+        Ok(receipts)
     }
 
-    fn room(&self, id: u64) -> Room {
-        let (destination, rules) = (self.catalog.get(id), self.catalog.rules(id));
-        Room {
-            destination: id,
-            messages: rules.max_messages.saturating_sub(destination.messages()),
-            bytes: rules.max_bytes.saturating_sub(destination.bytes()),
+    /// Gives a message to the intakes that it is bound for, or says why not.
+    fn admit(&mut self, sorting: &mut Sorting, number: u32) -> Result<Result<(), Reason>> {
+        let (id, transaction) = (sorting.intakes[0].id, sorting.manner.transaction());
+        let (send, now_ms) = (&mut sorting.send, self.cluster.now_ms);
+        if let Some(refusal) = send.refusals.remove(&number) {
+            return Ok(Err(Reason::Refusal(refusal)));
         }
-    }
-
-    fn full(&self, room: &Room) -> Failure {
-        let rules = self.catalog.rules(room.destination);
-        let limit = match room.messages {
-            0 => format!("max-messages {}", rules.max_messages),
-            _ => format!("max-bytes {}", format_size(rules.max_bytes)),
+        let duplicate_id = send.duplicate_ids.remove(&number);
+        let duplicate_id = duplicate_id.filter(|_| self.catalog.rules(id).duplicate_window_ms > 0);
+        if let Some(known) = &duplicate_id
+            && let Some(reason) = self.check_duplicate(id, known, transaction)?
+        {
+            return Ok(Err(reason));
+        }
+        let handling = send.handling.remove(&number);
+        let mut item = Item {
+            position: send.first_position + number,
+            size: send.sizes[number as usize],
+            key_hash: send.key_hashes.get(number as usize).copied().unwrap_or(0),
+            persistent: send.non_persistent.binary_search(&number).is_err(),
+            original: match sorting.manner {
+                Manner::Replay { originals, .. } => originals.get(number as usize).copied(),
+                _ => None,
+            },
+            traits: handling.as_ref().map(|handling| Box::new(traits(handling, now_ms))),
         };
-        let title = self.catalog.get(room.destination).title();
-        Failure::new(
-            Code::Full,
-            format!("{title} is full ({limit}): consume, purge or raise the limit"),
-        )
+        if let Some(until_ms) = sorting.parked_until_ms {
+            let expiry_ms = &mut item.traits.get_or_insert_default().expiry_ms;
+            *expiry_ms = if *expiry_ms == 0 { until_ms } else { until_ms.min(*expiry_ms) };
+        }
+        let message_id = MessageId { index: self.index(), position: item.position };
+        let parts = sorting.parts;
+        let envelope = LazyCell::new(|| Envelope {
+            id: Some(message_id),
+            timestamp_ms: now_ms,
+            delivery_count: 1,
+            message: parts(message_id.position).and_then(|part| entry::read_part(&part)),
+            ..Envelope::default()
+        });
+        let shelved = transaction != 0 || item.has(|it| it.due_ms) > now_ms;
+        let checked = answer(self.check(sorting, &item, shelved, &|| &envelope, handling))?;
+        if let Err(refusal) = checked {
+            return Ok(Err(Reason::Refusal(refusal)));
+        }
+        for &place in &sorting.reached {
+            let (intake, mut item) = (&mut sorting.intakes[place], item.clone());
+            let rules = self.catalog.rules(intake.id);
+            if (rules.last_value || !rules.trace_headers.is_empty())
+                && let Some(message) = &envelope.message
+            {
+                let traits = item.traits.get_or_insert_default();
+                traits.headers = traced_headers(message, &rules.trace_headers);
+                traits.last_value =
+                    message.key.as_deref().filter(|_| rules.last_value).map(KeyHash::of);
+            }
+            intake.push(item, shelved);
+        }
+        if let Some(duplicate_id) = duplicate_id {
+            sorting.duplicates.hashes.push(self.remember_id(
+                id,
+                duplicate_id,
+                message_id,
+                transaction,
+            ));
+        }
+        Ok(Ok(()))
     }
 
-    fn too_large(&self, id: u64, size: u64) -> Failure {
-        let (title, limit) =
-            (self.catalog.get(id).title(), format_size(self.catalog.rules(id).max_message_size));
-        let cause = format!(
-            "the message is too large for {title}: {size} bytes, and max-message-size is {limit}"
-        );
-        Failure::new(Code::Invalid, cause)
+    /// Finds the intakes that a message is bound for, and refuses it unless all can take it.
+    fn check<'e>(
+        &mut self,
+        sorting: &mut Sorting,
+        item: &Item,
+        shelved: bool,
+        envelope: &dyn Fn() -> &'e Envelope,
+        handling: Option<Handling>,
+    ) -> Outcome<()> {
+        let Sorting { intakes, reached, manner, .. } = sorting;
+        let id = intakes[0].id;
+        if !self.divert_selectors.is_empty() && !matches!(manner, Manner::Replay { .. }) {
+            reached.clear();
+            for target in self.route(id, envelope)? {
+                reached.push(intakes.iter().position(|it| it.id == target).unwrap_or_else(|| {
+                    intakes.push(self.intake(target, matches!(manner, Manner::Plain)));
+                    intakes.len() - 1
+                }));
+            }
+        }
+        reached.iter().try_for_each(|&place| self.check_intake(&intakes[place], item, shelved))?;
+        match handling.and_then(|handling| handling.large) {
+            Some(large) => self.claim_body(&large, manner.transaction()),
+            None => Ok(()),
+        }
     }
+
+    /// Stores what was admitted, and returns the places in the destination addressed.
+    fn store(&mut self, sorting: Sorting, parked: Option<Origin>) -> Result<Places> {
+        let Sorting { send, manner, intakes, duplicates, .. } = sorting;
+        let (mut places, mut origin) = (None, parked);
+        for Intake { id, admitted, blocked, .. } in intakes {
+            let label = Label {
+                index: self.index(),
+                time_ms: self.cluster.now_ms,
+                sender: self.client.clone(),
+                origin: origin.take().map(Box::new).or_else(|| {
+                    places.as_ref()?;
+                    Some(Box::new(origin_in(&send.destination, origin::Reason::Diverted)))
+                }),
+                only_for: match manner {
+                    Manner::Replay { only_for, .. } => only_for.into(),
+                    _ => String::new(),
+                },
+                copies: false,
+            };
+            if !blocked.is_empty() {
+                self.append(
+                    Place { destination: id, partition: shelves::BLOCKED },
+                    &label,
+                    &blocked,
+                    0,
+                );
+            }
+            let load = Load { label, items: admitted };
+            let placed = match manner {
+                _ if load.items.is_empty() => Places::new(),
+                Manner::Transaction(transaction) => {
+                    self.shelve(transaction, id, &load).map(|()| Places::new())?
+                }
+                _ => self.arrive(id, load)?,
+            };
+            places.get_or_insert(placed);
+        }
+        match manner {
+            _ if duplicates.hashes.is_empty() => {}
+            Manner::Transaction(id) => self.transaction_mut(id)?.duplicates.push(duplicates),
+            _ => self.start_windows(duplicates)?,
+        }
+        Ok(places.unwrap_or_default())
+    }
+}
+
+pub fn origin_in(destination: &str, reason: origin::Reason) -> Origin {
+    Origin { destination: destination.into(), reason: reason.into(), subscription: String::new() }
+}
+
+fn traits(handling: &Handling, now_ms: u64) -> Traits {
+    Traits {
+        priority: handling.priority,
+        expiry_ms: handling.expiry_ms(now_ms).unwrap_or(0),
+        group: if handling.group.is_empty() {
+            0
+        } else {
+            xxh3_64(handling.group.as_bytes()).max(1)
+        },
+        large: handling.large.as_ref().and_then(|large| large.chunks.first().copied()),
+        due_ms: handling.due_ms(now_ms),
+        ..Traits::default()
+    }
+}
+
+fn traced_headers(message: &Message, names: &[String]) -> Option<TracedHeaders> {
+    let short = |header: &Header| match &header.value {
+        Some(Value::Text(text)) => text.len() <= limits::TRACE_HEADER_BYTES,
+        Some(Value::Binary(bytes)) => bytes.len() <= limits::TRACE_HEADER_BYTES,
+        _ => true,
+    };
+    let named = names.iter().filter_map(|name| message.headers.iter().find(|it| it.name == *name));
+    let mut headers: Vec<Header> = named.filter(|header| short(header)).cloned().collect();
+    for header in &mut headers {
+        // A slice would keep the whole entry in memory.
+        if let Some(Value::Binary(bytes)) = &mut header.value {
+            *bytes = Bytes::copy_from_slice(bytes);
+        }
+    }
+    (!headers.is_empty()).then_some(TracedHeaders { headers })
 }

@@ -7,6 +7,7 @@ use crate::{
     Effect, Machine,
     format::{OpenSession, Session, Submission},
     machine::answer,
+    redelivery::Return,
     store::Result,
 };
 
@@ -75,7 +76,7 @@ impl Machine {
     pub(crate) fn end_session(&mut self, session: u64) -> Result<()> {
         self.cluster.sessions.retain(|_, known| known.id != session);
         for consumer in self.catalog.consumers_of(session) {
-            self.detach(consumer, None)?;
+            self.detach(consumer, None, Return::NodeCrashed)?;
         }
         self.effects.push(Effect::Ended { session });
         Ok(())

@@ -2,12 +2,21 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use crate::format::{Consumer, Span, Subscription};
+use holdfast_client::proto::TagRange;
+
+use crate::{
+    format::{Consumer, Span, Subscription},
+    runs::Place,
+};
 
 /// Spans by their first number, which is an offset or a tag. None overlap.
 pub type Spans = BTreeMap<u64, Span>;
 
 impl Span {
+    pub(crate) fn place(&self, destination: u64) -> Place {
+        Place { destination, partition: self.partition }
+    }
+
     pub(crate) fn offsets(&self) -> Range<u64> {
         self.offset..self.offset + u64::from(self.count)
     }
@@ -38,6 +47,26 @@ pub fn merged(ranges: impl Iterator<Item = Range<u64>>) -> Vec<Range<u64>> {
     ranges
 }
 
+/// Rising numbers as the fewest ranges.
+pub fn ranges(numbers: &[u64]) -> impl Iterator<Item = Range<u64>> {
+    numbers.chunk_by(|one, next| one + 1 == *next).map(|it| it[0]..it[0] + it.len() as u64)
+}
+
+/// The span that has this offset.
+pub fn containing(spans: &Spans, offset: u64) -> Option<Span> {
+    let last = spans.range(..=offset).next_back().map(|(_, span)| *span);
+    last.filter(|span| span.offsets().contains(&offset))
+}
+
+/// Those of one partition, by offset.
+pub fn of_partition<'a>(spans: impl Iterator<Item = &'a Span>, partition: u32) -> Spans {
+    spans.filter(|span| span.partition == partition).map(|span| (span.offset, *span)).collect()
+}
+
+pub fn messages<'a>(spans: impl Iterator<Item = &'a Span>) -> u64 {
+    spans.map(|span| u64::from(span.count)).sum()
+}
+
 fn split(spans: &mut Spans, at: u64) {
     let Some((&first, span)) = spans.range_mut(..at).next_back() else { return };
     let kept = at - first;
@@ -55,6 +84,12 @@ fn split(spans: &mut Spans, at: u64) {
 }
 
 impl Consumer {
+    /// Ends the leases under the tags that a client names.
+    pub(crate) fn take_tags(&mut self, tags: &[TagRange]) -> Vec<Span> {
+        let ranges = tags.iter().map(|it| it.first..it.first.saturating_add(it.count.into()));
+        merged(ranges).into_iter().flat_map(|range| self.take_leases(range)).collect()
+    }
+
     /// Ends the leases under these tags.
     pub(crate) fn take_leases(&mut self, tags: Range<u64>) -> Vec<Span> {
         let spans = cut(&mut self.leases, tags);
@@ -67,19 +102,32 @@ impl Consumer {
 }
 
 impl Subscription {
-    /// Queues spans for redelivery. Unless the consumer may have `seen` them, the delivery does not count.
-    pub(crate) fn give_back(&mut self, spans: &[Span], seen: bool) {
-        self.returns += u64::from(!spans.is_empty());
-        for span in spans {
-            let span = Span { deliveries: span.deliveries - u32::from(!seen), ..*span };
-            self.cursors[span.partition as usize].returned.insert(span.offset, span);
-        }
+    /// Queues a span for redelivery.
+    pub(crate) fn give_back(&mut self, span: Span) {
+        self.returns += 1;
+        let span = Span { due_ms: 0, charge: None, consumer: 0, ..span };
+        self.cursors[span.partition as usize].returned.insert(span.offset, span);
+    }
+
+    /// The same for deliveries that the consumer never saw, which do not count.
+    pub(crate) fn release(&mut self, spans: &[Span]) {
+        spans.iter().for_each(|it| self.give_back(Span { deliveries: it.deliveries - 1, ..*it }));
+    }
+
+    /// Every span that a consumer has, or has acked in an undecided transaction.
+    pub(crate) fn in_flight(&self) -> impl Iterator<Item = &Span> {
+        let leased = self.consumers.values().flat_map(|consumer| consumer.leases.values());
+        leased.chain(self.pledges.values().flat_map(|pledge| &pledge.spans))
+    }
+
+    /// Every span that awaits redelivery.
+    pub(crate) fn given_back(&self) -> impl Iterator<Item = &Span> {
+        self.cursors.iter().flat_map(|it| it.returned.values().chain(it.delayed.values()))
     }
 
     /// Every span that has been delivered and not acked.
     pub(crate) fn unsettled(&self) -> impl Iterator<Item = &Span> {
-        let leased = self.consumers.values().flat_map(|consumer| consumer.leases.values());
-        leased.chain(self.cursors.iter().flat_map(|cursor| cursor.returned.values()))
+        self.in_flight().chain(self.given_back())
     }
 
     /// The lowest unacked offset in each partition.

@@ -5,7 +5,7 @@ use holdfast_client::proto::Fate;
 
 use crate::{
     Machine, Reply,
-    format::{Destination, Partition, Sweep, Timer, timer::Subject},
+    format::{Destination, Partition, Role, Sweep, Timer, timer::Subject},
     history,
     logs::MINUTE_MS,
     retention::{self, Demand},
@@ -41,20 +41,25 @@ pub fn timer_time(time_ms: u64) -> u64 {
 impl Destination {
     /// Nothing is left of it but its record.
     fn is_spent(&self) -> bool {
-        self.deleted && self.runs == 0 && self.sample.is_none()
+        self.deleted && self.runs == 0 && self.sample.is_none() && self.role() != Role::Chunks
     }
 }
 
 impl Machine {
     /// The sweep to propose at this time, if anything is due.
     pub fn due(&self, now_ms: u64) -> Result<Option<Sweep>> {
-        let due = self.catalog.iter().filter(|(_, destination, rules)| {
+        let unused_ms = self.deletes_unused_since(now_ms);
+        let due = self.catalog.iter().filter(|(id, destination, rules)| {
             let removable = |demand: Demand| {
                 demand.next_partition(destination, &retention::bounds(destination, rules))
             };
             destination.is_spent()
                 || history::is_due(destination, rules, now_ms)
-                || destination.partitions.iter().any(Partition::is_unswept)
+                || destination.all_partitions().any(|(_, partition)| partition.is_unswept())
+                || destination.wake_ms.is_some_and(|wake_ms| wake_ms <= now_ms)
+                || destination.unused_led_ms.is_some_and(|since_ms| Some(since_ms) <= unused_ms)
+                || destination.read_by_all().is_some()
+                || self.may_unblock(*id, destination)
                 || Demand::on(destination, rules, now_ms).and_then(removable).is_some()
         });
         let mut destinations: Vec<u64> = due.map(|(id, ..)| id).collect();
@@ -65,6 +70,7 @@ impl Machine {
         let minute_over = now_ms / MINUTE_MS > self.cluster.now_ms / MINUTE_MS;
         let any = !destinations.is_empty()
             || !self.cluster.undealt.is_empty()
+            || self.cluster.cold_start.is_some_and(|hold| hold.until_ms <= now_ms)
             || (minute_over
                 && self.catalog.iter().any(|(_, destination, _)| destination.sample.is_some()))
             || self.is_past_a_shared_limit()
@@ -79,6 +85,9 @@ impl Machine {
         self.trim_logs(&mut timers)?;
         for &id in &sweep.destinations {
             if self.catalog.contains(id) {
+                self.stirred.insert(id);
+                self.delete_if_unused(id)?;
+                self.release_read(id, &mut own)?;
                 self.retain(id, &mut own)?;
                 self.sweep_purged(id, &mut own)?;
                 self.expire(id, &mut own)?;
@@ -100,11 +109,12 @@ impl Machine {
     /// Goes through the runs that a purge has already taken off the counts.
     fn sweep_purged(&mut self, id: u64, budget: &mut Budget) -> Result<()> {
         let destination = self.catalog.get_mut(id);
-        for number in 0..destination.partitions.len() {
-            while destination.partitions[number].is_unswept() && budget.remains() {
-                let Partition { unswept_first, unswept_end, .. } = destination.partitions[number];
+        let unswept = destination.all_partitions().filter(|(_, it)| it.is_unswept());
+        for number in unswept.map(|(number, _)| number).collect::<Vec<_>>() {
+            while destination.partition(number).is_unswept() && budget.remains() {
+                let Partition { unswept_first, unswept_end, .. } = *destination.partition(number);
                 let end = self.runs.change_first(
-                    Place::new(id, number),
+                    Place { destination: id, partition: number },
                     destination,
                     &(unswept_first..unswept_end),
                     |run, numbers| {
@@ -112,7 +122,7 @@ impl Machine {
                         budget.spend(run.run().weight());
                     },
                 )?;
-                destination.partitions[number].unswept_first = end.unwrap_or(unswept_end);
+                destination.partition_mut(number).unswept_first = end.unwrap_or(unswept_end);
             }
         }
         Ok(())
@@ -120,8 +130,12 @@ impl Machine {
 
     /// Returns the timer's number.
     pub(crate) fn set_timer(&mut self, delay_ms: u64, subject: Subject) -> u64 {
-        let number = self.cluster.new_id();
-        let time_ms = timer_time(self.cluster.now_ms.saturating_add(delay_ms));
+        self.set_timer_at(timer_time(self.cluster.now_ms.saturating_add(delay_ms)), subject)
+    }
+
+    /// The same for an exact time.
+    pub(crate) fn set_timer_at(&mut self, time_ms: u64, subject: Subject) -> u64 {
+        let (number, time_ms) = (self.cluster.new_id(), time_ms.max(self.cluster.now_ms));
         self.timers.insert_new([time_ms, number], Timer { subject: Some(subject) });
         number
     }
@@ -139,25 +153,27 @@ impl Machine {
             if !budget.remains() {
                 return Ok(());
             }
-            budget.spend(1);
+            let work = self.runs.work();
             match timer.into_owned().subject.ok_or_else(|| self.unknown_command())? {
                 Subject::Note(note) => {
                     // Removing a note removes its timer.
                     self.remove_note([note.log as u64, note.time_ms, key[1]])?;
+                    budget.spend(1);
                     from = [key[0], key[1] + 1];
                     continue;
                 }
                 Subject::Subscription(subscription) => self.end_grace(&subscription, key[1]),
-                Subject::Tombstones(tombstones) => {
-                    budget.spend(tombstones.offsets.len());
-                    self.remove_tombstones(tombstones)?;
-                }
+                Subject::Tombstones(tombstones) => self.remove_tombstones(tombstones)?,
+                Subject::Scheduled(due) => self.release_scheduled(&due)?,
+                Subject::Expiring(due) => self.expire_messages(due)?,
+                Subject::Transaction(id) => self.check_transaction(id)?,
                 Subject::Producer(id) => self.forget_producer_if_idle(id)?,
                 Subject::Duplicates(keys) => {
                     budget.spend(keys.hashes.len());
                     self.forget_expired_ids(&keys)?;
                 }
             }
+            budget.spend(1 + self.runs.work() - work);
             self.timers.remove(&key);
             from = key;
         }

@@ -8,10 +8,11 @@ use holdfast_client::{
 };
 
 use crate::{
-    Lane, Machine,
+    CHUNKS, Lane, Machine,
     format::Destination,
     retention::{self, Demand},
     rules::Rules,
+    shelves,
 };
 
 pub const DAY_MS: u64 = 24 * 60 * 60 * 1000;
@@ -94,7 +95,7 @@ impl Machine {
         let (shared_history_bytes, shared_limit) = self.shared_use(Lane::History);
 
         let (mut destinations, mut growth) = (Vec::new(), Vec::new());
-        for (_, destination, rules) in self.catalog.iter() {
+        for (_, destination, rules) in self.catalog.iter().filter(|(id, ..)| *id != CHUNKS) {
             let bytes_per_day = rate(accepted, destination);
             let period_ms = rules.history_ms.min(rules.cap_ms);
             let history = (period_ms > 0).then(|| match shares(rules) {
@@ -157,6 +158,7 @@ impl Machine {
 
     fn reasons(&self, destination: &Destination, rules: &Rules) -> BTreeMap<String, u64> {
         let held = destination.bytes();
+        let shelved = |shelf| destination.partition(shelf).bytes;
         let lagging = self.lagging_bytes(destination, rules);
         let reason = match destination.kind() {
             _ if destination.is_journal() => "unread-journal",
@@ -166,6 +168,9 @@ impl Machine {
         let all = [
             (reason, held - lagging),
             ("lagging-subscription", lagging),
+            ("scheduled", shelved(shelves::SCHEDULED)),
+            ("uncommitted", shelved(shelves::STAGED)),
+            ("blocked", shelved(shelves::BLOCKED)),
             ("history", destination.lane_bytes(Lane::History)),
         ];
         all.into_iter()

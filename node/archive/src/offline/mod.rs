@@ -4,12 +4,14 @@
 //! Each folder's segments are read alongside its outcome index, an entry at a time. All of those
 //! streams are merged by entry, so a message that several files have is seen once.
 
+mod bodies;
 mod merge;
 mod reader;
 mod recover;
 mod report;
 mod selection;
 mod source;
+mod stays;
 
 pub use reader::{Found, Outcome, Reader, SourceError};
 pub use recover::{RecoverError, Recovered, recover};

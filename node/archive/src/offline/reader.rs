@@ -1,16 +1,17 @@
-//! The messages of a folder and of those beneath it, each once, in the order of their acceptance.
+//! The messages of a folder and of those beneath it, each once for a destination, in the order of their acceptance.
 
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use holdfast_client::proto::{Envelope, Fate, Kind, MessageId};
-use holdfast_state::entry::read_part;
+use holdfast_state::{entry::read_part, format::Role};
 
 use super::{
     Report, Selection,
     merge::Merge,
     report::Notes,
     source::{self, Sighting},
+    stays::{self, Stay},
 };
 use crate::{Error, listing::Listing};
 
@@ -30,10 +31,11 @@ pub enum Outcome {
     /// It was stored and has left its destination, but the node did not see how.
     Removed,
     /// It was sent, and may have been refused, a duplicate, never committed, or erased since.
+    /// So is one in a transaction that the folder does not see decided.
     InDoubt,
 }
 
-/// One message.
+/// One message in one destination.
 #[derive(Debug, Clone)]
 pub struct Found {
     /// Empty if it is in doubt and its entry's commands are gone.
@@ -47,6 +49,10 @@ pub struct Found {
     pub outcome: Outcome,
     /// The message that this is a replayed copy of.
     pub original: Option<MessageId>,
+    /// It has its place in the destination: it is not scheduled, blocked or in doubt.
+    pub has_entered: bool,
+    /// It is no message, but a piece of a large one's body.
+    pub(super) is_chunk: bool,
     /// As it is stored.
     pub part: Bytes,
 }
@@ -77,67 +83,66 @@ impl Reader {
         self.notes.0.borrow().clone()
     }
 
+    pub(super) fn note_damage(&self, damage: std::fmt::Arguments) {
+        self.notes.damage(damage);
+    }
+
     /// The last entry read, selected from or not.
     pub(super) fn last_index(&self) -> u64 {
         self.last_index
     }
 
-    /// Picks one of the sightings of a message.
-    fn choose<'a>(&self, sightings: &'a [Sighting]) -> Option<&'a Sighting> {
-        let mut marks = sightings.iter().filter_map(|it| Some(it.place.as_ref()?.mark));
-        if marks.any(|mark| mark.fate() == Some(Fate::Erased)) {
-            return None;
+    fn resolve(&self, index: u64, sightings: &[Sighting]) -> Vec<Found> {
+        let id = MessageId { index, position: sightings[0].position };
+        let stays = stays::selected(id, sightings, &self.selection);
+        match sightings.iter().find_map(|it| it.part.as_ref()) {
+            Some(part) => stays.iter().filter_map(|stay| self.found(id, stay, part)).collect(),
+            None => {
+                stays.first().into_iter().for_each(|_| self.note_absent(id, sightings));
+                Vec::new()
+            }
         }
-        // A journal's copy stands in for the original only where nothing else is left of that.
-        sightings.iter().min_by_key(|it| {
-            let is_journal = !it.facts.journal_of.is_empty();
-            (it.place.is_none(), !self.selection.names(&it.facts), is_journal)
-        })
     }
 
-    fn resolve(&self, index: u64, sightings: &[Sighting]) -> Option<Found> {
-        let Sighting { position, facts, place, .. } = self.choose(sightings)?;
-        let id = MessageId { index, position: *position };
-        let alike = sightings.iter().filter(|it| it.facts.name == facts.name);
-        let mark = alike.filter_map(|it| Some(it.place.as_ref()?.mark)).reduce(|a, b| a.join(b));
-        let stands_in = !facts.journal_of.is_empty() && !self.selection.names(facts);
-        let consumed = stands_in || mark.is_some_and(|mark| !mark.is_held());
-        if !self.selection.admits(id, facts) || (self.selection.unconsumed && consumed) {
+    fn found(&self, id: MessageId, stay: &Stay, part: &Bytes) -> Option<Found> {
+        let Sighting { facts, place, .. } = stay.sighting;
+        let is_chunk = facts.role() == Role::Chunks;
+        if is_chunk && !self.selection.chunks {
             return None;
         }
-        let Some(part) = sightings.iter().find_map(|it| it.part.clone()) else {
-            self.note_absent(id, sightings);
-            return None;
-        };
         let unknown = || format!("message {id} needs a newer version of Holdfast");
-        let message = self.notes.unless_failed(read_part(&part).ok_or_else(unknown))?;
+        let message = self.notes.unless_failed(read_part(part).ok_or_else(unknown))?;
         let number = place.as_ref().map_or(0, |place| place.number);
+        let place = place.as_ref().filter(|_| stay.shelf().is_none());
         let envelope = Envelope {
             id: Some(id),
             timestamp_ms: facts.time_ms,
-            partition: place.as_ref().map_or(0, |place| place.partition),
-            offset: place.as_ref().map_or(0, |it| it.first_offset.saturating_add(number as u64)),
+            partition: place.map_or(0, |place| place.partition),
+            offset: place.map_or(0, |it| it.first_offset.saturating_add(number as u64)),
             delivery_count: 1,
             message: Some(message),
             acceptance_number: match facts.first_acceptance {
                 0 => 0,
                 first => first.saturating_add(number as u64),
             },
+            origin: facts.origin.clone().map(Box::new),
         };
-        if !self.selection.matches(&facts.name, &envelope) {
+        if !is_chunk && !self.selection.matches(&facts.name, &envelope) {
             return None;
         }
-        self.notes.0.borrow_mut().in_doubt += u64::from(mark.is_none());
-        (mark.is_some() || self.selection.in_doubt).then(|| Found {
+        let in_doubt = !is_chunk && stay.outcome() == Outcome::InDoubt;
+        self.notes.0.borrow_mut().in_doubt += u64::from(in_doubt);
+        (!in_doubt || self.selection.in_doubt).then(|| Found {
             destination: facts.name.clone(),
             kind: facts.kind(),
             journal_of: facts.journal_of.clone(),
             partitions: facts.partitions,
             envelope,
-            outcome: mark
-                .map_or(Outcome::InDoubt, |it| it.fate().map_or(Outcome::Removed, Outcome::Known)),
+            outcome: stay.outcome(),
             original: facts.originals.get(number).copied(),
-            part,
+            has_entered: place.is_some(),
+            is_chunk,
+            part: part.clone(),
         })
     }
 
@@ -173,7 +178,7 @@ impl Iterator for Reader {
                 one.position == next.position
                     && (next.place.is_none() || one.facts.time_ms == next.facts.time_ms)
             });
-            let found: Vec<_> = messages.filter_map(|them| self.resolve(index, them)).collect();
+            let found: Vec<_> = messages.flat_map(|them| self.resolve(index, them)).collect();
             if !found.is_empty() {
                 return Some(found);
             }

@@ -9,7 +9,7 @@ use std::{
 };
 
 use holdfast_client::{
-    proto::{Kind, MessageId},
+    proto::{Handling, Kind, MessageId},
     settings,
 };
 use holdfast_journal::{LockError, PartsBuilder};
@@ -19,13 +19,13 @@ use holdfast_replication::{
 use holdfast_state::{
     entry,
     format::{
-        Change, Command, Configure, Edit, EndSession, OpenSession, Send, Submission, Target, Value,
-        change, command::Verb, value,
+        Change, Command, Configure, Edit, EndSession, OpenSession, Send, Stage, Submission, Target,
+        Value, change, command::Verb, value,
     },
 };
 use prost::Message;
 
-use super::{Found, Outcome, Reader, Report, Selection, SourceError};
+use super::{Found, Outcome, Reader, Report, Selection, SourceError, bodies::Bodies};
 use crate::{
     Index,
     error::{Error, at},
@@ -93,9 +93,18 @@ pub fn recover(
     index: &Index,
 ) -> Result<Recovered, RecoverError> {
     let unconsumed = selection.unconsumed;
-    let mut reader = Reader::open(source, selection)?;
+    let selection = selection.with_chunks();
+    let mut reader = Reader::open(source, selection.clone())?;
     check_folders(source, target)?;
-    let mut entries = reader.by_ref().peekable();
+    let bodies = Bodies::survey(Reader::open(source, selection)?.flatten());
+    for id in &bodies.broken {
+        reader.note_damage(format_args!("the body of message {id} is incomplete"));
+    }
+    let whole = |mut found: Vec<Found>| {
+        found.retain(|it| bodies.admits(it));
+        (!found.is_empty()).then_some(found)
+    };
+    let mut entries = reader.by_ref().filter_map(whole).peekable();
     if entries.peek().is_none() {
         return Err(RecoverError::Nothing(reader.report().into()));
     }
@@ -106,9 +115,10 @@ pub fn recover(
         time_ms: 0,
         partitions: BTreeMap::new(),
         stand_ins: BTreeSet::new(),
+        parts: 0,
         recovered: Recovered::default(),
     };
-    let open = OpenSession { node: SENDER.into(), nonce: 0 };
+    let open = OpenSession { node: SENDER.into(), ..OpenSession::default() };
     writer.push(SESSION, Submission { open: Some(open), ..Submission::default() }, &[])?;
     let mut unflushed = 0;
     for found in entries {
@@ -160,6 +170,8 @@ struct Writer {
     partitions: BTreeMap<String, u32>,
     /// The originals that a replayed copy stands in for.
     stand_ins: BTreeSet<(u64, u32)>,
+    /// The messages and chunks written.
+    parts: u64,
     recovered: Recovered,
 }
 
@@ -180,14 +192,20 @@ impl Writer {
             return Err(RecoverError::Mixed(id(stray)));
         }
         self.time_ms = self.time_ms.max(time_ms);
-        let mut verbs = Vec::new();
-        let batches = found.chunk_by(|one, next| {
+        let (chunks, mut messages): (Vec<Found>, _) =
+            found.iter().cloned().partition(|it| it.is_chunk);
+        let mut verbs: Vec<Verb> =
+            chunks.iter().map(|it| Verb::Send(Box::new(stage(it)))).collect();
+        messages.sort_by(|one, other| home(one).cmp(home(other)));
+        let batches = messages.chunk_by(|one, next| {
             home(one) == home(next) && id(one).position + 1 == id(next).position
         });
         for batch in batches.flat_map(|it| it.chunks(holdfast_client::limits::BATCH_MESSAGES)) {
             verbs.extend(self.prepare(batch));
             verbs.push(Verb::Send(Box::new(send(batch))));
         }
+        found.dedup_by_key(|it| id(it));
+        self.parts += found.len() as u64;
         self.submit(index, verbs, &found)
     }
 
@@ -224,16 +242,22 @@ impl Writer {
         *count += batch.len() as u64;
         let wanted = batch.iter().map(|it| it.partitions).fold(1, u32::max);
         let present = self.partitions.get(name).copied();
-        if present.is_some_and(|present| present >= wanted || *kind != Kind::Topic) {
+        let has_large =
+            batch.iter().flat_map(|it| &it.envelope.message).any(|it| it.large().is_some());
+        if !has_large && present.is_some_and(|present| present >= wanted || *kind != Kind::Topic) {
             return None;
         }
+        let wanted = wanted.max(present.unwrap_or(0));
         self.partitions.insert(name.into(), wanted);
         // With their old times, messages would otherwise expire as soon as the node started.
         let of_topic =
             [(settings::PARTITIONS, wanted.into()), (settings::RETENTION, settings::UNLIMITED)];
-        let set = of_topic.into_iter().filter(|_| *kind == Kind::Topic).map(|(setting, number)| {
-            (setting.name.to_owned(), Value { value: Some(value::Value::Number(number)) })
-        });
+        let of_large = has_large.then_some((settings::MAX_MESSAGE_SIZE, settings::UNLIMITED));
+        let set = of_topic.into_iter().filter(|_| *kind == Kind::Topic).chain(of_large).map(
+            |(setting, number)| {
+                (setting.name.to_owned(), Value { value: Some(value::Value::Number(number)) })
+            },
+        );
         let configure = Configure {
             target: Some(Target { name: name.into(), kind: (*kind).into() }),
             edit: Some(Edit { set: set.collect(), ..Edit::default() }),
@@ -271,7 +295,7 @@ impl Writer {
     fn finish(mut self, index: u64) -> Result<Recovered, RecoverError> {
         self.submit(index, vec![Verb::EndSession(EndSession { session: SESSION })], &[])?;
         let (view, mut next) = (self.machine.view()?, 0);
-        let mut missing: u64 = self.recovered.destinations.values().map(|(_, count)| count).sum();
+        let mut missing = self.parts;
         while let page = view.live(next..index, 256)?
             && let Some(last) = page.last()
         {
@@ -295,6 +319,31 @@ fn home(message: &Found) -> &str {
     if message.journal_of.is_empty() { &message.destination } else { &message.journal_of }
 }
 
+fn stage(chunk: &Found) -> Send {
+    Send {
+        first_position: id(chunk).position,
+        sizes: chunk.envelope.message.iter().map(|it| it.size() as u32).collect(),
+        stage: Some(Stage { chunk: true, ..Stage::default() }),
+        ..Send::default()
+    }
+}
+
+/// Without its expiry, by which it might be gone as soon as the node started.
+fn handling(found: &Found) -> Option<Handling> {
+    let own = found.envelope.message.as_ref()?.handling.as_deref()?.clone();
+    let (delay_ms, deliver_ms) =
+        if found.has_entered { (0, 0) } else { (own.delay_ms, own.deliver_ms) };
+    Some(Handling { ttl_ms: 0, expires_ms: 0, delay_ms, deliver_ms, ..own })
+}
+
+fn key_hash(found: &Found) -> u32 {
+    match found.has_entered {
+        // A hash that is the partition's own number picks that partition.
+        true => found.envelope.partition + 1,
+        false => found.envelope.message.as_ref().map_or(0, entry::key_hash),
+    }
+}
+
 /// Duplicate ids are left out: these messages have passed their window once.
 fn send(batch: &[Found]) -> Send {
     let messages = batch.iter().filter_map(|it| it.envelope.message.as_ref());
@@ -303,8 +352,11 @@ fn send(batch: &[Found]) -> Send {
         destination: home(&batch[0]).into(),
         first_position: id(&batch[0]).position,
         sizes: messages.map(|message| message.size() as u32).collect(),
-        // A hash that is the partition's own number picks that partition.
-        key_hashes: batch.iter().map(|it| it.envelope.partition + 1).collect(),
+        key_hashes: batch.iter().map(key_hash).collect(),
+        handling: (0..)
+            .zip(batch)
+            .filter_map(|(number, it)| Some((number, handling(it)?)))
+            .collect(),
         non_persistent: non_persistent.map(|(number, _)| number).collect(),
         ..Send::default()
     }

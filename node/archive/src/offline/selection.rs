@@ -11,7 +11,7 @@ use holdfast_selector::Selector;
 use crate::row::Facts;
 
 /// A filter, as a search of history takes it.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct Selection {
     filter: Filter,
     ids: BTreeSet<(u64, u32)>,
@@ -20,6 +20,8 @@ pub struct Selection {
     pub unconsumed: bool,
     /// Also those that the index does not decide on.
     pub in_doubt: bool,
+    /// Also every chunk of a large message, whatever the filter.
+    pub(super) chunks: bool,
 }
 
 impl Selection {
@@ -34,6 +36,10 @@ impl Selection {
         }
         let ids = filter.ids.iter().map(|id| (id.index, id.position)).collect();
         Ok(Self { selector: Selector::parse(&filter.selector)?, ids, filter, ..Self::default() })
+    }
+
+    pub(super) fn with_chunks(self) -> Self {
+        Self { chunks: true, ..self }
     }
 
     /// Whether it names this very destination, which is the only way to select a journal.

@@ -8,7 +8,7 @@ use holdfast_journal::{LooseSegment, Record, Salvage, Stretch};
 use holdfast_replication::offline::time_ms;
 use holdfast_state::{
     entry::COMMANDS,
-    format::{Submission, command::Verb},
+    format::{Role, Submission, command::Verb},
 };
 use prost::Message;
 
@@ -175,7 +175,11 @@ fn in_doubt(mut parts: BTreeMap<u32, Bytes>, time_ms: u64) -> Vec<Sighting> {
     let mut sightings = Vec::new();
     for command in commands.unwrap_or_default().commands {
         let Some(Verb::Send(send)) = command.verb else { continue };
-        let facts = Rc::new(Facts { name: send.destination, kind: send.kind, ..unknown.clone() });
+        let role =
+            if send.stage.is_some_and(|it| it.chunk) { Role::Chunks } else { Role::Ordinary }
+                .into();
+        let facts =
+            Rc::new(Facts { name: send.destination, kind: send.kind, role, ..unknown.clone() });
         for number in 0..send.sizes.len() as u32 {
             let part = parts.remove_entry(&send.first_position.saturating_add(number));
             let part = part.filter(|_| !send.refusals.contains_key(&number));

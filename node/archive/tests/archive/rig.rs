@@ -70,7 +70,7 @@ impl Rig {
             root,
         };
         rig.store.open(&rig.path("state"), true).unwrap();
-        let open = Some(OpenSession { node: "n1".into(), nonce: 1 });
+        let open = Some(OpenSession { node: "n1".into(), nonce: 1, process: 0 });
         rig.entry(Submission { open, ..Submission::default() }, &[]);
         rig
     }
@@ -135,7 +135,7 @@ impl Rig {
         self.send_with(
             to,
             vec![message(body)],
-            Some(ReplayStep { job: 1, after: None, originals }),
+            Some(ReplayStep { job: 1, after: None, originals, source: 0 }),
         );
     }
 

@@ -88,10 +88,7 @@ impl Broker {
         wanted: impl Fn(&Hit) -> bool,
     ) -> Result<Vec<MessageId>, Failure> {
         let mut finder = self.finder(filter, Purpose::Erase, false).await?;
-        finder
-            .scan_mut()
-            .into_iter()
-            .for_each(|scan| scan.narrow(MessageId { index: from, position: 0 }, u64::MAX));
+        finder.start_after(MessageId { index: from, position: 0 });
         let mut new = Vec::new();
         while let Some(matches) = finder.next().await? {
             for hit in matches.iter().map(|found| &found.hit).filter(|hit| wanted(hit)) {

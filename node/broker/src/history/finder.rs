@@ -10,7 +10,7 @@ use holdfast_client::{
 };
 use holdfast_replication::Part;
 use holdfast_selector::Selector;
-use holdfast_state::{Hit, Lane, Scan, entry};
+use holdfast_state::{Hit, Lane, Scan, entry, format::ReplayPlace};
 
 use crate::{Broker, blocking, reading};
 
@@ -81,12 +81,12 @@ pub struct Finder {
     purpose: Purpose,
     bodies: bool,
     condition: Arc<Condition>,
+    /// Take a message once, though diverts have put it into several destinations.
+    pub distinct: bool,
     /// Complete once the walk has ended.
     pub coverage: Coverage,
     /// The last entry that the walk can reach.
     pub last_index: u64,
-    /// The last message that has been looked at.
-    pub passed: Option<MessageId>,
 }
 
 impl Broker {
@@ -120,7 +120,7 @@ impl Broker {
             purpose,
             bodies,
             condition,
-            passed: None,
+            distinct: false,
         })
     }
 }
@@ -139,16 +139,18 @@ fn check(filter: &Filter) -> Result<(), Failure> {
 
 /// Refuses what is not empty, a name or a pattern.
 pub fn check_destinations(text: &str) -> Result<(), Failure> {
-    match text {
-        "" => Ok(()),
-        pattern if names::has_wildcard(pattern) => names::check_pattern(pattern),
-        name => names::check_destination(name),
-    }
+    if text.is_empty() { Ok(()) } else { names::check_name_or_pattern(text) }
 }
 
 impl Finder {
-    pub fn scan_mut(&mut self) -> Option<&mut Scan> {
-        self.scan.as_mut()
+    /// Narrows the walk to what comes after a place, up to an entry.
+    pub fn narrow(&mut self, after: ReplayPlace, last_index: u64) {
+        self.scan.iter_mut().for_each(|scan| scan.narrow(after, last_index));
+    }
+
+    /// Passes over everything up to a message.
+    pub fn start_after(&mut self, id: MessageId) {
+        self.narrow(ReplayPlace { id: Some(id), source: u64::MAX }, u64::MAX);
     }
 
     /// The matches of the next step, which may be none; `None` at the end.
@@ -165,10 +167,13 @@ impl Finder {
             room
         });
         let hits: Vec<Hit> = {
+            // A search is carried on after an id, so those with one id stay together.
             let count = within.count();
+            let last = self.hits.get(count.wrapping_sub(1)).map(Hit::id);
+            let count =
+                count + self.hits.range(count..).take_while(|it| Some(it.id()) == last).count();
             self.hits.drain(..count).collect()
         };
-        self.passed = hits.last().map(Hit::id).or(self.passed);
         if !reads {
             return Ok(Some(hits.into_iter().map(|hit| Match { hit, message: None }).collect()));
         }
@@ -196,12 +201,16 @@ impl Finder {
                 .next_page()?
                 .map(|hits| (hits.into_iter().partition(|hit| purpose.wants(hit)), scan)))
         });
-        let Some(((wanted, others), scan)): Option<((Vec<Hit>, Vec<Hit>), _)> = page.await? else {
+        let Some(((mut wanted, others), scan)): Option<((Vec<Hit>, Vec<Hit>), _)> = page.await?
+        else {
             return Ok(false);
         };
-        for standing in others.iter().map(Hit::standing) {
+        for standing in others.iter().filter(|hit| hit.is_first_hand()).map(Hit::standing) {
             self.coverage.erased += u64::from(standing.fate() == Fate::Erased);
             self.coverage.non_persistent += u64::from(!standing.is_persistent());
+        }
+        if self.distinct {
+            wanted.dedup_by_key(|hit| hit.id());
         }
         (self.hits, self.scan) = (wanted.into(), Some(scan));
         Ok(true)

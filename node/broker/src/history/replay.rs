@@ -11,7 +11,7 @@ use holdfast_client::{
 };
 use holdfast_state::{
     entry,
-    format::{EndReplay, ReplayJob, ReplayStep, change, command::Verb},
+    format::{EndReplay, ReplayJob, ReplayPlace, ReplayStep, change, command::Verb},
 };
 use tokio::{
     task::JoinHandle,
@@ -47,6 +47,7 @@ impl Broker {
         }
         let mut finder =
             self.finder(request.filter.get_or_insert_default(), Purpose::Replay, false).await?;
+        finder.distinct = !request.to.is_empty();
         let total = Some(finder.count().await?);
         let replay = Replay {
             total,
@@ -129,10 +130,8 @@ impl Broker {
                 Err(failure) if failure.code() == Code::NotFound => break,
                 finder => finder?,
             };
-            finder
-                .scan_mut()
-                .into_iter()
-                .for_each(|scan| scan.narrow(passed.unwrap_or_default(), job.last_index));
+            finder.narrow(passed.unwrap_or_default(), job.last_index);
+            finder.distinct = !worker.request.to.is_empty();
             let taken = Instant::now();
             while let Some(matches) = finder.next().await? {
                 let step = if worker.request.rate == 0 {
@@ -169,7 +168,7 @@ struct Worker<'a> {
     id: u64,
     request: ReplayRequest,
     /// The last original that has been sent.
-    after: Option<MessageId>,
+    after: Option<ReplayPlace>,
     sent: u64,
     /// When the rate allows the next step.
     due: Instant,
@@ -195,14 +194,18 @@ impl Worker<'_> {
                 self.request.to.clone()
             }
         };
+        let source = |found: &Match| {
+            if self.request.to.is_empty() { found.hit.destination().id } else { u64::MAX }
+        };
         let mut steps = Vec::new();
-        for alike in matches.chunk_by(|one, next| to(one) == to(next)).collect::<Vec<_>>() {
+        for alike in matches.chunk_by(|one, next| source(one) == source(next)).collect::<Vec<_>>() {
             let messages = alike.iter().map(|found| copy(found, self.id)).collect();
             let batch = Batch { destination: to(&alike[0]), kind: 0, messages };
             let (mut send, messages) = entry::describe(batch, None, self.broker.refusal_of_sends());
             let originals: Vec<MessageId> = alike.iter().map(|found| found.hit.id()).collect();
-            let after = std::mem::replace(&mut self.after, originals.last().copied());
-            send.replay = Some(ReplayStep { job: self.id, after, originals });
+            let source = source(&alike[0]);
+            let after = self.after.replace(ReplayPlace { id: originals.last().copied(), source });
+            send.replay = Some(ReplayStep { job: self.id, after, originals, source });
             steps.push(self.broker.session.start(Verb::Send(Box::new(send)), messages).await);
         }
         try_join_all(steps).await?;
@@ -219,6 +222,10 @@ fn copy(found: &Match, job: u64) -> Message {
     ];
     let mut message =
         Message { duplicate_id: String::new(), ..found.message.clone().unwrap_or_default() };
+    if let Some(handling) = &mut message.handling {
+        (handling.ttl_ms, handling.expires_ms, handling.delay_ms, handling.deliver_ms) =
+            (0, 0, 0, 0);
+    }
     // It may be a copy that was exported and sent back in.
     message.headers.retain(|header| marks.iter().all(|(name, _)| header.name != *name));
     message

@@ -36,9 +36,7 @@ impl Broker {
         let mut finder = self
             .finder(&request.filter.unwrap_or_default(), purpose, purpose == Purpose::Search)
             .await?;
-        if let (Some(scan), Some(after)) = (finder.scan_mut(), request.after) {
-            scan.narrow(after, u64::MAX);
-        }
+        request.after.into_iter().for_each(|after| finder.start_after(after));
         Ok(Search {
             finder: Some(finder),
             remaining: request.limit.unwrap_or(u64::MAX),
@@ -134,10 +132,12 @@ impl Search {
 
     pub async fn next_traces(&mut self) -> Result<Option<TraceResponse>, Failure> {
         let Some((matches, coverage)) = self.next().await? else { return Ok(None) };
-        let (mut matches, mut traces, mut bytes) = (matches.into_iter(), Vec::new(), 0);
-        while bytes < TRACE_BYTES
-            && let Some(found) = matches.next()
+        let (mut matches, mut traces, mut bytes) = (matches.into_iter().peekable(), Vec::new(), 0);
+        let mut last = None;
+        while let Some(found) =
+            matches.next_if(|it| bytes < TRACE_BYTES || Some(it.hit.id()) == last)
         {
+            last = Some(found.hit.id());
             traces.extend(
                 found.hit.trace().inspect(|trace| bytes += prost::Message::encoded_len(trace)),
             );

@@ -245,9 +245,12 @@ fn built_in_names_read_the_envelope() {
         partition: 3,
         offset: 99,
         delivery_count: 2,
-        ..with_headers([("JMSPriority", Some(Value::Integer(9))), ("_AMQ_GROUP_ID", text("g"))])
+        message: Some(Default::default()),
+        ..Envelope::default()
     };
     let message = envelope.message.as_mut().unwrap();
+    let handling = message.handling.get_or_insert_default();
+    (handling.priority, handling.group) = (Some(9), "g".into());
     (message.key, message.body) = (Some("k".into()), Some("body".into()));
     message.non_persistent = true;
     check(

@@ -5,8 +5,8 @@ use holdfast_client::proto::Receipts;
 
 use super::Schema;
 use crate::format::{
-    Cluster, Destination, DuplicateId, Erasure, KeyOffset, Note, Producer, Progress, ReplayJob,
-    Run, RunAddress, RunPointer, Timer,
+    Body, Branch, Cluster, Destination, DuplicateId, Erasure, KeyOffset, LateRun, Note, Producer,
+    Progress, ReplayJob, Run, RunAddress, RunPointer, StoredChunk, Timer, Transaction,
 };
 
 /// The version of the keys and values below.
@@ -16,13 +16,13 @@ pub const PROGRESS: Schema<0, Progress> = Schema::new(1);
 pub const CLUSTER: Schema<0, Cluster> = Schema::new(2);
 /// Destination.
 pub const DESTINATIONS: Schema<1, Destination> = Schema::new(3);
-/// Log index, destination, partition, first offset. Log order is also the order of time.
+/// The bodies' log index, destination, partition, first offset. Log order is also the order of time.
 pub const RUNS: Schema<4, Run> = Schema::new(4);
 /// Destination, partition, the run's last offset. Only for runs that still hold a message.
 pub const OFFSETS: Schema<3, RunPointer> = Schema::new(5);
 /// Producer.
 pub const PRODUCERS: Schema<1, Producer> = Schema::new(6);
-/// Producer, sequence.
+/// Producer and sequence, or transaction and request id.
 pub const RECEIPTS: Schema<2, Receipts> = Schema::new(7);
 /// Destination, the duplicate id's hash.
 pub const DUPLICATE_IDS: Schema<2, DuplicateId> = Schema::new(8);
@@ -38,3 +38,13 @@ pub const ERASURES: Schema<2, Erasure> = Schema::new(12);
 pub const NOTES: Schema<3, Note> = Schema::new(13);
 /// Job.
 pub const REPLAYS: Schema<1, ReplayJob> = Schema::new(14);
+/// Destination, the bodies' log index, run id.
+pub const LATE_RUNS: Schema<3, LateRun> = Schema::new(15);
+/// Transaction.
+pub const TRANSACTIONS: Schema<1, Transaction> = Schema::new(16);
+/// The two halves of an xid's hash.
+pub const BRANCHES: Schema<2, Branch> = Schema::new(17);
+/// Transaction, the chunk's log index and position. Only until a message claims the chunk.
+pub const LOOSE_CHUNKS: Schema<3, StoredChunk> = Schema::new(18);
+/// The first chunk's log index and position.
+pub const BODIES: Schema<2, Body> = Schema::new(19);

@@ -131,7 +131,7 @@ impl Driver {
     /// As a restart of the node would.
     pub fn open_session(&mut self) {
         (self.session, self.sequence) = (self.log.len() as u64, 0);
-        let open = OpenSession { node: "n1".into(), nonce: self.session };
+        let open = OpenSession { node: "n1".into(), nonce: self.session, process: self.session };
         self.entry(Some(Submission { open: Some(open), ..Submission::default() }));
     }
 
@@ -272,7 +272,7 @@ impl Driver {
     }
 
     pub fn detach(&mut self, consumer: u64) {
-        self.run(Verb::Detach(format::Detach { consumer, attempt: 0 })).unwrap();
+        self.run(Verb::Detach(format::Detach { consumer, attempt: 0, crashed: false })).unwrap();
     }
 
     pub fn take(&mut self, consumer: u64) -> Vec<Delivered> {

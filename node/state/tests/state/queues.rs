@@ -90,7 +90,7 @@ fn a_resumed_consumer_keeps_what_it_received_and_gets_the_rest_again() {
     assert_eq!(it.got(consumer), "c d");
 
     assert_eq!(it.attach(resuming(2, consumer, 0)).unwrap_err().code(), Code::Conflict);
-    it.run(Verb::Detach(Detach { consumer, attempt: 1 })).unwrap();
+    it.run(Verb::Detach(Detach { consumer, attempt: 1, crashed: true })).unwrap();
     it.ack(consumer, [0, 1]);
     assert_eq!(it.held("q"), "c d");
 }

@@ -3,7 +3,7 @@ use holdfast_client::proto::{
 };
 use holdfast_state::{
     Reply,
-    format::{EndReplay, Erase, ReplayJob, ReplayStep, change, command::Verb},
+    format::{EndReplay, Erase, ReplayJob, ReplayPlace, ReplayStep, change, command::Verb},
 };
 
 use crate::driver::*;
@@ -20,6 +20,10 @@ fn started(subscription: &str) -> (Driver, [MessageId; 3]) {
     (it, [0, 1, 2].map(|number| MessageId { position: first.position + number, ..first }))
 }
 
+fn place(id: MessageId) -> ReplayPlace {
+    ReplayPlace { id: Some(id), source: 0 }
+}
+
 fn step(
     it: &mut Driver,
     to: &str,
@@ -28,7 +32,12 @@ fn step(
 ) -> Result<Reply, Failure> {
     let copies = originals.iter().map(|id| message(&it.bodies[&(id.index, id.position)])).collect();
     let Verb::Send(mut send) = it.send_verb(to, copies, None) else { panic!("not a send") };
-    send.replay = Some(ReplayStep { job: 1, after, originals: originals.into() });
+    send.replay = Some(ReplayStep {
+        job: 1,
+        after: after.map(place),
+        originals: originals.into(),
+        source: 0,
+    });
     it.run(Verb::Send(send))
 }
 
@@ -42,11 +51,19 @@ fn a_step_is_taken_only_exactly_where_the_job_stands() {
     step(&mut it, "q", Some(ids[0]), &ids[1..]).unwrap_err();
     step(&mut it, "q", None, &ids[..2]).unwrap();
     step(&mut it, "q", None, &ids[..1]).unwrap_err();
-    it.run(Verb::EndReplay(EndReplay { job: 1, after: Some(ids[2]), failure: String::new() }))
-        .unwrap_err();
+    it.run(Verb::EndReplay(EndReplay {
+        job: 1,
+        after: Some(place(ids[2])),
+        failure: String::new(),
+    }))
+    .unwrap_err();
     step(&mut it, "q", Some(ids[1]), &ids[2..]).unwrap();
-    it.run(Verb::EndReplay(EndReplay { job: 1, after: Some(ids[2]), failure: String::new() }))
-        .unwrap();
+    it.run(Verb::EndReplay(EndReplay {
+        job: 1,
+        after: Some(place(ids[2])),
+        failure: String::new(),
+    }))
+    .unwrap();
     assert_eq!((it.held("q"), job(&it).sent, job(&it).state()), ("a b c".into(), 3, State::Done));
     assert_eq!(it.traces(ids[0])[0].events.last().unwrap().step(), Step::Replayed);
 }
