@@ -131,7 +131,10 @@ impl Row for MessageTrace {
 struct Place {
     passed: Option<MessageId>,
     last: Option<MessageId>,
+    /// A message that was moved away and back is in one destination twice.
     destinations_of_last: Vec<String>,
+    /// Those of them that the latest start has yet to repeat.
+    repeats: Vec<String>,
 }
 
 impl Place {
@@ -140,10 +143,18 @@ impl Place {
         if self.last != Some(id) {
             self.passed = self.last.replace(id);
             self.destinations_of_last.clear();
+            self.repeats.clear();
         }
-        let new = self.destinations_of_last.iter().all(|given| given != destination);
-        self.destinations_of_last.extend(new.then(|| destination.into()));
-        new
+        let repeat = self.repeats.iter().position(|given| given == destination);
+        match repeat {
+            Some(repeat) => _ = self.repeats.swap_remove(repeat),
+            None => self.destinations_of_last.push(destination.into()),
+        }
+        repeat.is_none()
+    }
+
+    fn start_again(&mut self) {
+        self.repeats.clone_from(&self.destinations_of_last);
     }
 }
 
@@ -184,6 +195,7 @@ impl<T> Walk<T> {
                 Some(pages) => pages,
                 None => {
                     starts += 1;
+                    self.place.start_again();
                     self.pages.insert(T::fetch(&self.history, self.request()).await?)
                 }
             };
@@ -221,7 +233,16 @@ mod tests {
         let mut place = Place::default();
         assert!(place.advance((first, "orders")) && place.advance((second, "orders")));
         assert_eq!(place.passed, Some(first));
+        place.start_again();
         assert!(!place.advance((second, "orders")));
         assert!(place.advance((second, "JOURNAL_orders")));
+    }
+
+    #[test]
+    fn a_message_that_returned_to_its_destination_is_given_for_each_stay() {
+        let (mut place, row) = (Place::default(), (MessageId { index: 1, position: 1 }, "orders"));
+        assert!(place.advance(row) && place.advance(row));
+        place.start_again();
+        assert_eq!([(); 3].map(|()| place.advance(row)), [false, false, true]);
     }
 }
