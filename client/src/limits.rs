@@ -94,7 +94,10 @@ pub fn check_message(message: &Message) -> Result<(), Failure> {
     } else if let Some(bytes) = handling.map(|it| it.group.len()).filter(|&it| it > GROUP_BYTES) {
         format!("the group's name has {bytes} bytes, and the limit is {GROUP_BYTES}")
     } else if message.large().is_some_and(|it| it.bytes > LARGE_BYTES || it.chunks.len() > CHUNKS) {
-        format!("the body is too large: the limit is {} in {CHUNKS} chunks", format_size(LARGE_BYTES))
+        format!(
+            "the body is too large: the limit is {} in {CHUNKS} chunks",
+            format_size(LARGE_BYTES)
+        )
     } else {
         return Ok(());
     };

@@ -324,8 +324,10 @@ impl Setting {
             }
             Form::Headers => Ok(Value::Text(text.trim())),
             Form::SizeLimit | Form::CountLimit if unlimited => Ok(NO_LIMIT),
-            Form::Duration | Form::Period | Form::Keep | Form::Timeout => units::parse_duration(text)
-                .map(|duration| Value::Number(duration.as_millis() as u64)),
+            Form::Duration | Form::Period | Form::Keep | Form::Timeout => {
+                units::parse_duration(text)
+                    .map(|duration| Value::Number(duration.as_millis() as u64))
+            }
             Form::SizeLimit => units::parse_size(text).map(Value::Number),
             Form::CountLimit => {
                 word.parse().map(Value::Number).map_err(|_| expected("a whole number or none"))

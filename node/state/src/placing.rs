@@ -23,6 +23,12 @@ const SPECIAL_RUN_MESSAGES: usize = 128;
 /// By position: the partition and offset that each message of a topic has got.
 pub type Places = Vec<(u32, u32, u64)>;
 
+impl Traits {
+    fn is_taken_singly(&self) -> bool {
+        self.expiry_ms > 0 || self.due_ms > 0 || self.group != 0 || self.last_value.is_some()
+    }
+}
+
 impl Machine {
     /// The destination accepts the messages, whatever its limits say.
     pub(crate) fn arrive(&mut self, id: u64, load: Load) -> Result<Places> {
@@ -106,7 +112,7 @@ impl Machine {
     ) -> u64 {
         let longest = if self.catalog.rules(place.destination).compact {
             COMPACTED_RUN_MESSAGES
-        } else if items.iter().any(|item| item.traits.is_some()) {
+        } else if items.iter().any(|item| item.has(Traits::is_taken_singly)) {
             SPECIAL_RUN_MESSAGES
         } else {
             usize::MAX

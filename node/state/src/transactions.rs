@@ -42,6 +42,11 @@ fn branch_key(xid: &Xid) -> Key<2> {
     [(hash >> 64) as u64, hash as u64]
 }
 
+/// What a repeat of its Begin finds a transaction by.
+fn begin_key(xid: Option<&Xid>, request_id: u64) -> Option<Key<2>> {
+    xid.map(branch_key).or((request_id != 0).then_some([0, request_id]))
+}
+
 fn title(facts: &proto::Transaction) -> String {
     facts.xid.as_ref().map_or(format!("transaction {}", facts.id), |xid| format!("branch {xid}"))
 }
@@ -55,7 +60,7 @@ fn out_of_turn(facts: &proto::Transaction) -> Failure {
         State::Committed => (Code::Conflict, "has been committed"),
         State::Prepared => (Code::Conflict, "is prepared"),
         State::Ended => (Code::Conflict, "has ended, and is not prepared"),
-        State::Active => (Code::Conflict, "is active, and not prepared"),
+        State::Active => (Code::Conflict, "is active: it has not ended, and is not prepared"),
     };
     let separator = if facts.cause.is_empty() { "" } else { ": " };
     Failure::new(code, format!("{} {what}{separator}{}", title(facts), facts.cause))
@@ -64,8 +69,8 @@ fn out_of_turn(facts: &proto::Transaction) -> Failure {
 impl Machine {
     pub(crate) fn begin(&mut self, begin: Begin) -> Outcome<proto::Transaction> {
         let request = begin.request.unwrap_or_default();
-        let known =
-            request.xid.as_ref().map(|xid| self.branches.get(&branch_key(xid))).transpose()?;
+        let key = begin_key(request.xid.as_ref(), begin.request_id);
+        let known = key.map(|key| self.branches.get(&key)).transpose()?;
         if let Some(Branch { transaction: id }) = known.flatten().as_deref().copied() {
             let record = self.touch(id)?;
             if request.join && matches!(record.state(), State::Active | State::Ended) {
@@ -87,8 +92,8 @@ impl Machine {
             return Err(Failure::new(Code::Full, cause).into());
         }
         let id = self.cluster.new_id();
-        if let Some(xid) = &request.xid {
-            self.branches.put(branch_key(xid), Branch { transaction: id });
+        if let Some(key) = key {
+            self.branches.put(key, Branch { transaction: id });
         }
         let (client, started_ms) = (self.client.clone(), self.cluster.now_ms);
         let facts =
@@ -114,14 +119,20 @@ impl Machine {
         let id = self.find_transaction(request.subject.as_ref().ok_or_else(nameless)?)?;
         let facts = self.touch(id)?.facts_mut().clone();
         let is_open = matches!(facts.state(), State::Active | State::Ended);
+        // Until a branch has ended, its client may have more to add.
+        let is_whole = facts.state() == State::Ended || (is_open && facts.xid.is_none());
         let state = match (request.decision(), facts.state()) {
             (Decision::Unspecified, _) => {
                 return Err(Failure::new(Code::Invalid, "the request has no decision").into());
             }
+            (Decision::End | Decision::Prepare, _) if request.heuristic => {
+                let cause = "an operator can only commit, roll back or forget";
+                return Err(Failure::new(Code::Invalid, cause).into());
+            }
             (Decision::End, _) if is_open => State::Ended,
-            (Decision::Prepare, _) if is_open => State::Prepared,
+            (Decision::Prepare, _) if is_whole => State::Prepared,
             // An operator cannot know that all of an unprepared transaction has arrived.
-            (Decision::Commit, _) if is_open && !request.heuristic => State::Committed,
+            (Decision::Commit, _) if is_whole && !request.heuristic => State::Committed,
             (Decision::RollBack, _) if is_open => State::RolledBack,
             (Decision::CommitPrepared, State::Prepared) => State::Committed,
             (Decision::RollBack, State::Prepared) => State::RolledBack,
@@ -183,8 +194,9 @@ impl Machine {
             }
             State::Active | State::Ended => (timeout_ms - idle_ms).min(MEMORY_MS),
             State::Committed | State::RolledBack if idle_ms >= MEMORY_MS => {
-                let branch = record.facts_mut().xid.as_ref().map(branch_key);
-                branch.iter().for_each(|key| self.branches.remove(key));
+                let begun_by = record.begun_by;
+                let key = begin_key(record.facts_mut().xid.as_ref(), begun_by);
+                key.iter().for_each(|key| self.branches.remove(key));
                 self.transactions.remove(&[id]);
                 return Ok(());
             }
