@@ -5,3 +5,4 @@ mod indexing;
 mod reading;
 mod recovering;
 mod rig;
+mod travelling;

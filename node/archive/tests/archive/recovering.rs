@@ -12,7 +12,7 @@ use holdfast_journal::FolderLock;
 
 use crate::rig::*;
 
-fn run(source: &Path, target: &Path, unconsumed: bool) -> Result<Recovered, RecoverError> {
+pub fn run(source: &Path, target: &Path, unconsumed: bool) -> Result<Recovered, RecoverError> {
     let index = Arc::new(Index::new(Folders::of(target)));
     let mut selection = Selection::default();
     selection.unconsumed = unconsumed;

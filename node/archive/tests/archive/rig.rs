@@ -43,7 +43,7 @@ pub struct Rig {
     pub now_ms: u64,
     /// Entries are stored and not applied, as on a node that has not heard that they committed.
     pub lagging: bool,
-    destinations: Vec<u64>,
+    pub destinations: Vec<u64>,
     pub root: TempDir,
 }
 
@@ -97,13 +97,13 @@ impl Rig {
         index
     }
 
-    fn submit(&mut self, verb: Verb, messages: &[Message]) -> u64 {
+    pub fn submit(&mut self, verb: Verb, messages: &[Message]) -> u64 {
         let commands = vec![Command { verb: Some(verb), client: "tester".into() }];
         let sequence = self.log.len() as u64;
         self.entry(Submission { session: 0, sequence, commands, open: None }, messages)
     }
 
-    fn change(&mut self, verb: change::Verb) -> u64 {
+    pub fn change(&mut self, verb: change::Verb) -> u64 {
         self.submit(Verb::Change(Box::new(Change { verb: Some(verb), ..Change::default() })), &[])
     }
 
@@ -251,6 +251,8 @@ pub fn snapshot(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
 /// The same, for the files whose extension begins so.
 pub fn files(folder: &Path, extension: &str) -> BTreeMap<PathBuf, Vec<u8>> {
     let mut found = snapshot(folder);
-    found.retain(|path, _| path.extension().unwrap().to_str().unwrap().starts_with(extension));
+    found.retain(|path, _| {
+        path.extension().is_some_and(|it| it.to_str().unwrap().starts_with(extension))
+    });
     found
 }

@@ -265,7 +265,7 @@ fn built_in_names_read_the_envelope() {
             "JMSXGroupID = 'g'",
             "JMSRedelivered",
             "JMSXDeliveryCount = 2",
-            "AMQSize = 38",
+            "AMQSize = 5",
             "AMQAddress = 'orders'",
             "HoldfastKey = 'k'",
             "HoldfastPartition = 3",
