@@ -28,6 +28,7 @@ declare! {
     FOLDER_BYTES "folder-bytes": "Folder bytes per payload byte, 1 KiB";
     IDLE_CPU "idle-cpu": "CPU of the busiest node, % of a core";
     MEMORY "memory": "Peak anonymous memory of a node, MiB";
+    CLIENT_MEMORY "client-memory": "Peak anonymous memory of the client, MiB";
     DRAIN "drain": "Drained/s, 100 B";
     RESTART "restart": "Restart after SIGKILL of all nodes, ms";
     SEARCH "search": "Search of a time range with 1,000 messages, ms";
@@ -44,5 +45,6 @@ pub const IDLE: [&str; 2] = ["empty cluster", "5,000 connections, 10,000 destina
 pub const QUEUED: [&str; 2] = ["1 million queued", "10 million queued"];
 pub const SEARCHING: [&str; 2] = ["no search", "searching 10 million"];
 pub const KEYS: [&str; 2] = ["compacting 1 million keys", "compacting 10 million keys"];
+pub const LARGE: [&str; 2] = ["no large message", "a 1 GiB message on its way"];
 pub const SOAK_ENDS: [&str; 2] = ["soak, first minute", "soak, last minute"];
 pub const SOAK: &str = "soak";

@@ -99,6 +99,8 @@ pub enum Row {
     Search,
     /// Memory while compacting 1 and 10 million keys
     Compaction,
+    /// Memory and latency while a 1 GiB message is sent, received and replayed
+    Large,
     /// Saturation with retention and reclaim running
     Soak,
     /// The rows from disk to stop

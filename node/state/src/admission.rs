@@ -130,7 +130,9 @@ impl Machine {
         shelved: bool,
     ) -> Result<(), Failure> {
         let size = u64::from(item.size);
-        if size > intake.max_size {
+        // A replay adds headers, which would push a body of the full size over the limit.
+        let is_replayed_body = item.original.is_some() && item.has(|it| it.large).is_some();
+        if size > intake.max_size && !is_replayed_body {
             return Err(self.too_large(intake.id, size));
         } else if intake.needs_keys && item.key_hash == 0 {
             let title = self.catalog.get(intake.id).title();

@@ -5,6 +5,7 @@ mod backlog;
 mod breadth;
 mod compaction;
 mod journaling;
+mod large;
 mod search;
 mod soak;
 
@@ -25,6 +26,7 @@ pub async fn measure(session: &Session) {
     repeat(session, &[Row::Idle], "idle", breadth::idle).await;
     repeat(session, &[Row::Backlog, Row::Search], "backlog and search", backlog::run).await;
     repeat(session, &[Row::Compaction], "compaction", compaction::run).await;
+    repeat(session, &[Row::Large], "large message", large::run).await;
     if session.options.wants(Row::Soak) {
         session.attempt("soak", soak::run(session)).await;
     }
