@@ -28,10 +28,33 @@ pub struct Reader {
     pub name: &'static str,
     /// The destination that producers send to.
     pub source: &'static str,
-    /// Whether it reads the source's journal instead of the source.
-    pub journal: bool,
+    /// Where it finds the source's messages.
+    pub view: View,
     /// Whether one consumer does all the reading, so that first deliveries come in order.
     pub ordered: bool,
+}
+
+/// A place that a destination's messages reach.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum View {
+    /// The destination itself.
+    Source,
+    /// Its journal.
+    Journal,
+    /// Its dead-letter queue, which must get just the messages that were condemned.
+    DeadLetters,
+}
+
+/// A transaction or XA branch, as the workload numbers them.
+pub type Transaction = u32;
+
+/// What a transaction has been given to do.
+#[derive(Debug, Clone, Copy)]
+pub enum Work {
+    /// To send a message that has been offered.
+    Send(Label),
+    /// To ack a delivery.
+    Ack(Delivery),
 }
 
 /// What a producer was told.
@@ -60,6 +83,8 @@ pub struct Delivery {
     pub place: Option<(u32, u64)>,
     /// In a journal, its number among all that the source accepted.
     pub acceptance_number: u64,
+    /// When it arrived, in milliseconds since 1970.
+    pub seen_ms: u64,
 }
 
 /// One thing that a client did or saw.
@@ -69,6 +94,18 @@ pub enum Event {
     Offered(Label, &'static str),
     /// Its send has ended. A message with a duplicate id can be answered more than once.
     Answered(Label, Outcome),
+    /// The message just offered is not to be delivered before this time.
+    Scheduled(Label, u64),
+    /// This is about to be added to a transaction.
+    Enlisted(Transaction, Work),
+    /// The cluster confirmed that this branch is prepared.
+    Prepared(Transaction),
+    /// Its commit is about to be asked for. Without this, a transaction must come to nothing.
+    Committing(Transaction),
+    /// The cluster confirmed that it committed, or else that it did not.
+    Decided(Transaction, bool),
+    /// A consumer is about to nack or reject a message that no consumer will ever ack.
+    Condemned(Label),
     /// A consumer got a message.
     Delivered(Delivery),
     /// The cluster confirmed the ack of this delivery.

@@ -6,6 +6,7 @@ mod deliveries;
 mod sends;
 #[cfg(test)]
 mod tests;
+mod transactions;
 
 use std::fmt;
 
@@ -14,7 +15,7 @@ use crate::history::{Event, Reader};
 /// A way of breaking a guarantee.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
-    /// A stored message never reached a reader.
+    /// A stored message never reached a reader, or a prepared branch was never found again.
     Lost,
     /// One send was stored twice.
     Duplicated,
@@ -30,6 +31,12 @@ pub enum Kind {
     JournalGap,
     /// A partition's offsets do not count its messages.
     OffsetGap,
+    /// Part of a transaction took effect, or it took effect against its outcome.
+    NotAtomic,
+    /// A message was delivered before its time, or before its transaction's commit.
+    Early,
+    /// A message that no consumer had given up was dead-lettered.
+    DeadLettered,
     /// Replicas differ.
     Diverged,
     /// A call failed for good.
@@ -67,6 +74,7 @@ pub fn check(readers: &[&'static Reader], history: &[Event]) -> Vec<Violation> {
     for reader in readers {
         deliveries::check(reader, history, &sends, &mut findings);
     }
+    transactions::check(history, &sends, &mut findings);
     for event in history {
         match event {
             Event::Garbled(reader, id) => {

@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::{Findings, Kind};
-use crate::history::{Event, Id, Label, Outcome};
+use crate::history::{Event, Id, Label, Outcome, View, Work};
+
+/// How far the cluster's time may be ahead of the clock that all its nodes share with the workload.
+const CLOCK_SLACK_MS: u64 = 50;
 
 pub(super) struct Send {
     pub(super) destination: &'static str,
@@ -11,6 +14,10 @@ pub(super) struct Send {
     pub(super) id: Option<Id>,
     /// Whether journaling was on, if it stood still from the offer to the confirmation.
     pub(super) journaled: Option<bool>,
+    /// It is accepted at a commit, so its id says nothing of its place, even in a journal.
+    pub(super) transactional: bool,
+    pub(super) condemned: bool,
+    due_ms: Option<u64>,
     refused: bool,
     /// The highest id that had been confirmed to anyone when it was offered.
     after: Option<Id>,
@@ -44,13 +51,23 @@ pub(super) fn reconstruct(history: &[Event], findings: &mut Findings) -> Sends {
                     destination,
                     id: None,
                     journaled: None,
+                    transactional: false,
+                    condemned: false,
+                    due_ms: None,
                     refused: false,
                     after: highest_confirmed,
                     journaling_when_offered: *journaling.entry(destination).or_default(),
                 });
             }
+            Event::Scheduled(label, due_ms) => offered(&mut sends, label).due_ms = Some(due_ms),
+            Event::Enlisted(_, Work::Send(label)) => {
+                offered(&mut sends, label).transactional = true
+            }
+            Event::Condemned(label) => {
+                sends.get_mut(&label).into_iter().for_each(|send| send.condemned = true)
+            }
             Event::Answered(label, outcome) => {
-                let send = sends.get_mut(&label).expect("an answer follows its offer");
+                let send = offered(&mut sends, label);
                 send.refused = outcome == Outcome::Refused;
                 if let Outcome::Confirmed(id) = outcome {
                     highest_confirmed = highest_confirmed.max(Some(id));
@@ -63,6 +80,13 @@ pub(super) fn reconstruct(history: &[Event], findings: &mut Findings) -> Sends {
             Event::Delivered(delivery) => match sends.get_mut(&delivery.label) {
                 Some(send) if send.destination == delivery.reader.source => {
                     send.stored_as(delivery.label, delivery.id, findings);
+                    // A journal's copy ignores the schedule.
+                    let due_ms = send.due_ms.filter(|_| delivery.reader.view != View::Journal);
+                    if let Some(due_ms) =
+                        due_ms.filter(|due| delivery.seen_ms + CLOCK_SLACK_MS < *due)
+                    {
+                        findings.add(Kind::Early, format!("due at {due_ms}: {delivery:?}"));
+                    }
                 }
                 _ => findings.add(Kind::Phantom, format!("never sent there: {delivery:?}")),
             },
@@ -73,7 +97,16 @@ pub(super) fn reconstruct(history: &[Event], findings: &mut Findings) -> Sends {
     sends
 }
 
+fn offered(sends: &mut Sends, label: Label) -> &mut Send {
+    sends.get_mut(&label).expect("a message is offered first")
+}
+
 impl Send {
+    /// Whether it takes its place in its destination later than it gets its id.
+    pub(super) fn is_placed_later(&self) -> bool {
+        self.transactional || self.due_ms.is_some()
+    }
+
     fn stored_as(&mut self, label: Label, id: Id, findings: &mut Findings) {
         let first = *self.id.get_or_insert(id);
         if first != id {

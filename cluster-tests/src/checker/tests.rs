@@ -1,11 +1,13 @@
 //! The checker must find each kind of fault, and only where there is one.
 
 use super::{Kind, check};
-use crate::history::{Delivery, Event, Event::*, Label, Outcome, Reader};
+use crate::history::{Delivery, Event, Event::*, Label, Outcome, Reader, View, Work};
 
-const QUEUE: &Reader = &Reader { name: "queue", source: "q", journal: false, ordered: true };
+const QUEUE: &Reader = &Reader { name: "queue", source: "q", view: View::Source, ordered: true };
 const SHARED: &Reader = &Reader { ordered: false, ..*QUEUE };
-const JOURNAL: &Reader = &Reader { name: "journal", journal: true, ..*QUEUE };
+const JOURNAL: &Reader = &Reader { name: "journal", view: View::Journal, ..*QUEUE };
+const DEAD: &Reader = &Reader { name: "dead", view: View::DeadLetters, ..*QUEUE };
+const INPUT: &Reader = &Reader { name: "input", source: "input", ..*SHARED };
 
 fn label(sequence: u64) -> Label {
     Label { producer: 1, sequence }
@@ -22,7 +24,7 @@ fn confirm(sequence: u64) -> Event {
 /// The nth message as it should arrive.
 fn nth(reader: &'static Reader, sequence: u64) -> Delivery {
     let (label, id) = (label(sequence), (sequence, 1));
-    Delivery { reader, label, id, count: 1, place: None, acceptance_number: sequence }
+    Delivery { reader, label, id, count: 1, place: None, acceptance_number: sequence, seen_ms: 0 }
 }
 
 fn get(reader: &'static Reader, sequence: u64) -> Event {
@@ -150,4 +152,100 @@ fn differing_replicas_and_failed_calls_are_reported() {
     expect(QUEUE, &[Compared(vec![])], &[]);
     expect(QUEUE, &[Compared(vec!["queue \"q\"".into()])], &[Kind::Diverged]);
     expect(QUEUE, &[Failed("no leader".into())], &[Kind::Failed]);
+}
+
+#[test]
+fn a_scheduled_message_may_be_overtaken_but_not_early() {
+    let at = |reader, seen_ms| Delivered(Delivery { seen_ms, ..nth(reader, 1) });
+    let scheduled = || Scheduled(label(1), 5000);
+    after_two_sends(QUEUE, &[scheduled(), get(QUEUE, 2), at(QUEUE, 5000)], &[]);
+    after_two_sends(QUEUE, &[scheduled(), get(QUEUE, 2), at(QUEUE, 4000)], &[Kind::Early]);
+    after_two_sends(QUEUE, &[scheduled(), get(QUEUE, 2)], &[Kind::Lost]);
+    after_two_sends(JOURNAL, &[scheduled(), at(JOURNAL, 0), get(JOURNAL, 2)], &[]);
+}
+
+#[test]
+fn the_dead_letters_are_exactly_the_messages_that_were_given_up() {
+    let condemned = || Condemned(label(2));
+    after_two_sends(DEAD, &[condemned(), get(DEAD, 2)], &[]);
+    after_two_sends(DEAD, &[condemned()], &[Kind::Lost]);
+    after_two_sends(DEAD, &[condemned(), get(DEAD, 2), get(DEAD, 1)], &[Kind::DeadLettered]);
+    let twice = [condemned(), get(DEAD, 2), Acked(nth(DEAD, 2)), get(DEAD, 2)];
+    after_two_sends(DEAD, &twice, &[Kind::Resurrected]);
+}
+
+fn input(count: u32) -> Delivery {
+    Delivery { label: Label { producer: 0, sequence: 1 }, count, ..nth(INPUT, 0) }
+}
+
+fn enlist(transaction: u32, sequence: u64) -> Event {
+    Enlisted(transaction, Work::Send(label(sequence)))
+}
+
+/// Judges what follows a transaction that acks one message and sends two.
+#[track_caller]
+fn after_a_transaction(rest: &[&[Event]], expected: &[Kind]) {
+    let ack =
+        [Offered(input(1).label, "input"), Delivered(input(1)), Enlisted(7, Work::Ack(input(1)))];
+    let sends = [offer(1), enlist(7, 1), offer(2), enlist(7, 2)];
+    expect(QUEUE, &[&ack[..], &sends, &rest.concat()].concat(), expected);
+}
+
+#[test]
+fn a_transaction_takes_effect_whole_and_as_its_client_was_told() {
+    let (both, one) = (&[get(QUEUE, 1), get(QUEUE, 2)][..], &[get(QUEUE, 2)][..]);
+    let returned = &[Delivered(input(2))][..];
+    let (committed, in_doubt) = (&[Committing(7), Decided(7, true)][..], &[Committing(7)][..]);
+    let refused = &[Committing(7), Decided(7, false)][..];
+    for sound in [
+        [committed, both],
+        [in_doubt, both],
+        [in_doubt, returned],
+        [refused, returned],
+        [&[], returned],
+    ] {
+        after_a_transaction(&sound, &[]);
+    }
+    let torn: [&[&[Event]]; 9] = [
+        &[committed, one],
+        &[committed, returned],
+        &[committed, both, returned],
+        &[in_doubt, one],
+        &[in_doubt],
+        &[in_doubt, both, returned],
+        &[refused, both],
+        &[refused],
+        &[],
+    ];
+    torn.iter().for_each(|history| after_a_transaction(history, &[Kind::NotAtomic]));
+}
+
+#[test]
+fn nothing_of_a_transaction_shows_before_its_commit() {
+    let history = [get(QUEUE, 1), Committing(7), Decided(7, true), get(QUEUE, 2)];
+    after_a_transaction(&[&history], &[Kind::Early]);
+}
+
+#[test]
+fn a_prepared_branch_must_be_found_again() {
+    after_a_transaction(&[&[Prepared(7), Decided(7, false), Delivered(input(2))]], &[]);
+    after_a_transaction(&[&[Prepared(7), Delivered(input(2))]], &[Kind::Lost]);
+}
+
+#[test]
+fn a_journal_has_each_transaction_in_one_piece_in_the_order_of_commits() {
+    let journal_has = |places: &[(u64, u64)], expected: &[Kind]| {
+        let mut history =
+            vec![offer(1), enlist(7, 1), offer(2), enlist(7, 2), offer(3), enlist(8, 3)];
+        history.extend([Committing(7), Committing(8), get(QUEUE, 1), get(QUEUE, 2), get(QUEUE, 3)]);
+        history.extend(places.iter().map(|&(sequence, acceptance_number)| {
+            Delivered(Delivery { acceptance_number, ..nth(JOURNAL, sequence) })
+        }));
+        expect(JOURNAL, &history, expected);
+    };
+    journal_has(&[(3, 1), (1, 2), (2, 3)], &[]);
+    journal_has(&[(1, 1), (2, 2)], &[Kind::JournalGap]);
+    journal_has(&[(1, 1), (2, 2), (3, 4)], &[Kind::JournalGap]);
+    journal_has(&[(1, 1), (3, 2), (2, 3)], &[Kind::NotAtomic]);
+    journal_has(&[(1, 2), (2, 3), (3, 1)], &[Kind::Reordered]);
 }

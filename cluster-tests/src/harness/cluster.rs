@@ -217,6 +217,21 @@ impl Cluster {
         self.leader_among(&[node]);
     }
 
+    /// Kills the leader, and brings it back once another leads.
+    #[track_caller]
+    pub fn fail_over(&self) {
+        let old = self.leader();
+        old.kill();
+        self.leader_among(&self.others(old));
+        old.start();
+    }
+
+    /// One of the counts that `queue show` gives, such as `in_flight`.
+    #[track_caller]
+    pub fn count(&self, queue: &str, what: &str) -> u64 {
+        self.cli("queue show").arg(queue).json()[what].as_u64().expect("no such count")
+    }
+
     /// How many messages a `queue` or `topic` holds.
     #[track_caller]
     pub fn held(&self, kind: &str, name: &str) -> u64 {

@@ -1,11 +1,17 @@
 //! Bodies that follow from their labels, so that a consumer can tell if a single bit is wrong.
 
+use holdfast_client::limits::MESSAGE_BYTES;
+
 use crate::history::Label;
+
+/// The 65,536 bodies from this sequence number on are too large to travel in one piece.
+pub(super) const LARGE: u64 = 1 << 31;
 
 pub(super) fn make(label: Label) -> Vec<u8> {
     let mut random = fastrand::Rng::with_seed(u64::from(label.producer) << 32 ^ label.sequence);
     let longest = if random.u32(..500) == 0 { 200_000 } else { 1500 };
-    let mut filler = vec![0; random.usize(..longest)];
+    let least = if label.sequence >> 16 == LARGE >> 16 { MESSAGE_BYTES } else { 0 };
+    let mut filler = vec![0; least + random.usize(..longest)];
     random.fill(&mut filler);
     [&label.producer.to_le_bytes()[..], &label.sequence.to_le_bytes(), &filler].concat()
 }

@@ -5,11 +5,13 @@ mod body;
 mod flows;
 mod receive;
 mod send;
+mod totals;
+mod transact;
 
 use std::{
     collections::{BTreeMap, HashSet},
     sync::{Arc, atomic::AtomicU32},
-    time::Duration,
+    time::{Duration, UNIX_EPOCH},
 };
 
 use holdfast_client::{Client, Error, Kind, SettingsChange};
@@ -20,15 +22,17 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use crate::{
     checker,
     harness::{PATIENCE, wait_until},
-    history::{Event, Outcome},
+    history::{Event, View},
 };
-use flows::{FLOWS, Flow};
+use flows::{FLOWS, Flow, Habit, PRODUCTS, Pace, Sender};
 
 /// Producers and consumers at work on a cluster. Dropping it stops them.
 pub struct Workload {
     runtime: Runtime,
     shared: Arc<Shared>,
     senders: TaskTracker,
+    /// Decides prepared branches, until the flows are drained.
+    resolver: TaskTracker,
 }
 
 struct Shared {
@@ -38,7 +42,9 @@ struct Shared {
     /// Events that can be judged on their own, so that a long run ends at its first failure.
     verdicts: Mutex<Vec<Event>>,
     producers: AtomicU32,
+    transactions: AtomicU32,
     senders_stop: CancellationToken,
+    resolver_stop: CancellationToken,
 }
 
 impl Shared {
@@ -65,6 +71,10 @@ async fn dawdle(longest_ms: u64) {
     tokio::time::sleep(Duration::from_millis(fastrand::u64(..longest_ms))).await;
 }
 
+fn now_ms() -> u64 {
+    UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
+}
+
 fn change(settings: &[(&str, &str)]) -> SettingsChange {
     settings.iter().fold(SettingsChange::new(), |change, (name, value)| change.set(*name, *value))
 }
@@ -73,6 +83,17 @@ impl Workload {
     /// Creates the destinations, and returns once messages flow.
     #[track_caller]
     pub fn start(servers: &[String]) -> Self {
+        Self::start_with(servers, true)
+    }
+
+    /// The same without large messages, each of which would occupy a slow link for seconds.
+    #[track_caller]
+    pub fn start_small(servers: &[String]) -> Self {
+        Self::start_with(servers, false)
+    }
+
+    #[track_caller]
+    fn start_with(servers: &[String], large: bool) -> Self {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let runtime = runtime.expect("cannot start a runtime");
@@ -83,33 +104,45 @@ impl Workload {
             history: Mutex::default(),
             verdicts: Mutex::default(),
             producers: AtomicU32::default(),
+            transactions: AtomicU32::default(),
             senders_stop: CancellationToken::new(),
+            resolver_stop: CancellationToken::new(),
         });
-        let workload = Self { runtime, shared, senders: TaskTracker::new() };
-        for flow in FLOWS {
-            workload.call(flow.name, workload.start_flow(flow));
+        let workload =
+            Self { runtime, shared, senders: TaskTracker::new(), resolver: TaskTracker::new() };
+        // Backwards, so that a destination exists before any flow feeds it.
+        for flow in FLOWS.iter().rev() {
+            workload.call(flow.name, workload.start_flow(flow, large));
         }
+        let shared = workload.shared.clone();
+        let resolve = async move { shared.report("resolving", transact::resolve(&shared).await) };
+        workload.resolver.spawn_on(resolve, workload.runtime.handle());
         workload.wait_for_progress();
         workload
     }
 
-    async fn start_flow(&self, flow: &'static Flow) -> Result<(), Error> {
+    async fn start_flow(&self, flow: &'static Flow, large: bool) -> Result<(), Error> {
         let admin = self.shared.client.admin();
         admin.create(flow.kind, flow.name, change(flow.settings)).await?;
-        if let Some(journal) = flow.readers.iter().find(|reader| reader.journal) {
+        if let Some(journal) = flow.readers.iter().find(|reader| reader.view == View::Journal) {
             send::switch_journaling(&self.shared, flow, true).await?;
             if flow.kind == Kind::Topic {
                 admin.edit(flow.kind, &journal.destination(), change(flows::RETENTION)).await?;
             }
-            let shared = self.shared.clone();
-            self.senders.spawn(async move {
-                shared.report("switching journaling", send::keep_switching(&shared, flow).await);
-            });
+            if !PRODUCTS.contains(&flow.name) {
+                let shared = self.shared.clone();
+                self.senders.spawn(async move {
+                    shared
+                        .report("switching journaling", send::keep_switching(&shared, flow).await);
+                });
+            }
         }
-        if !flow.held_back {
+        if flow.pace != Pace::HeldBack {
             self.start_readers(flow).await?;
         }
-        for &sender in flow.senders {
+        for &sender in
+            flow.senders.iter().filter(|sender| large || !matches!(sender, Sender::Large))
+        {
             let shared = self.shared.clone();
             self.senders.spawn(async move {
                 shared.report(flow.name, send::run(&shared, flow, sender).await);
@@ -124,19 +157,26 @@ impl Workload {
                 let consumer = receive::attach(&self.shared, flow.kind, reader).await?;
                 let shared = self.shared.clone();
                 tokio::spawn(async move {
-                    shared.report(reader.name, receive::run(&shared, reader, consumer).await);
+                    let habit =
+                        if reader.view == View::Source { flow.habit } else { Habit::Acking };
+                    let result = match habit {
+                        Habit::Transforming => transact::run(&shared, reader, consumer).await,
+                        _ => receive::run(&shared, reader, consumer, habit == Habit::Choosy).await,
+                    };
+                    shared.report(reader.name, result);
                 });
             }
         }
         Ok(())
     }
 
-    /// Waits until each running reader of a source has had an ack confirmed for a message that was
+    /// Waits until each watched reader of a source has had an ack confirmed for a message that was
     /// sent after this call.
     #[track_caller]
     pub fn wait_for_progress(&self) {
-        let running = FLOWS.iter().filter(|flow| !flow.held_back).flat_map(|flow| flow.readers);
-        let mut idle: HashSet<_> = running.filter(|reader| !reader.journal).collect();
+        let running =
+            FLOWS.iter().filter(|flow| flow.pace == Pace::Watched).flat_map(|flow| flow.readers);
+        let mut idle: HashSet<_> = running.filter(|reader| reader.view == View::Source).collect();
         let (mut read, mut fresh) = (self.shared.history.lock().len(), HashSet::new());
         wait_until("messages to be sent, delivered and acked", || {
             let history = self.shared.history.lock();
@@ -177,25 +217,33 @@ impl Workload {
         });
         self.compare_replicas();
         FLOWS.iter().for_each(|flow| self.drain(flow));
+        self.shared.resolver_stop.cancel();
+        self.resolver.close();
+        self.runtime.block_on(self.resolver.wait());
+        let strays = self.call("list", self.shared.client.admin().list(Kind::Queue, "DLQ"));
+        assert!(strays.is_empty(), "healthy messages were dead-lettered: {strays:?}");
         self.compare_replicas();
 
         let history = std::mem::take(&mut *self.shared.history.lock());
         judge(&history);
-        totals(&history)
+        let totals = totals::totals(&history);
+        eprintln!("{totals}");
+        totals
     }
 
     fn drain(&self, flow: &'static Flow) {
         let admin = self.shared.client.admin();
         // Refuses whatever a hasty sender abandoned on its way, so that the history is complete.
         self.call("edit", admin.edit(flow.kind, flow.name, change(&[("max-message-size", "1")])));
-        if flow.held_back {
+        if flow.pace == Pace::HeldBack {
             self.call(flow.name, self.start_readers(flow));
         }
         for reader in flow.readers {
             // A topic empties too, since retention follows its slowest subscription.
             wait_until(&format!("{} to be drained", reader.name), || {
                 self.shared.refuse_failures();
-                self.call("show", admin.show(flow.kind, &reader.destination())).messages == 0
+                let shown = self.call("show", admin.show(flow.kind, &reader.destination()));
+                shown.messages + shown.uncommitted == 0
             });
         }
     }
@@ -217,27 +265,4 @@ fn judge(history: &[Event]) {
         violations.iter().take(5).for_each(|violation| eprintln!("  {}", violation.detail));
     }
     assert!(by_kind.is_empty(), "the history breaks guarantees: {:?}", by_kind.keys());
-}
-
-fn totals(history: &[Event]) -> String {
-    let (mut confirmed, mut refused, mut unknown) = (HashSet::new(), 0, 0);
-    let (mut delivered, mut redelivered, mut switches) = (0, 0, 0);
-    for event in history {
-        match event {
-            Event::Answered(label, Outcome::Confirmed(_)) => _ = confirmed.insert(label),
-            Event::Answered(_, Outcome::Refused) => refused += 1,
-            Event::Answered(_, Outcome::Unknown) => unknown += 1,
-            Event::Delivered(delivery) => {
-                delivered += 1;
-                redelivered += u64::from(delivery.count > 1);
-            }
-            Event::Switched(..) => switches += 1,
-            _ => {}
-        }
-    }
-    format!(
-        "{} messages confirmed ({refused} sends refused, {unknown} in doubt), {delivered} \
-         deliveries ({redelivered} marked redelivered), {switches} switches of journaling",
-        confirmed.len()
-    )
 }

@@ -2,7 +2,7 @@
 
 use holdfast_client::{Consumer, Error, Kind, Start, Subscription};
 
-use super::{Shared, body, dawdle};
+use super::{Shared, body, dawdle, now_ms};
 use crate::history::{Delivery, Event, Reader};
 
 /// Small enough to fill up whenever acks are held up.
@@ -22,31 +22,43 @@ pub(super) async fn attach(
     consumer.attach().await
 }
 
+/// All that has arrived, once anything has.
+pub(super) async fn gather(
+    consumer: &mut Consumer,
+) -> Result<Vec<holdfast_client::Delivery>, Error> {
+    let mut arrived = Vec::from_iter(consumer.receive().await?);
+    while let Some(next) = consumer.try_receive()? {
+        arrived.push(next);
+    }
+    Ok(arrived)
+}
+
 /// Reads until its task is dropped.
 pub(super) async fn run(
     shared: &Shared,
     reader: &'static Reader,
     mut consumer: Consumer,
+    choosy: bool,
 ) -> Result<(), Error> {
     let unruly = |one_in| !reader.ordered && fastrand::u32(..one_in) == 0;
-    while let Some(first) = consumer.receive().await? {
-        let (kind, mut arrived) = (first.kind(), vec![first]);
-        while let Some(next) = consumer.try_receive()? {
-            arrived.push(next);
-        }
+    loop {
+        let arrived = gather(&mut consumer).await?;
         let seen: Vec<_> = arrived.iter().map(|arrival| record(shared, reader, arrival)).collect();
         // So that most faults find messages that are seen but not settled.
         if !shared.senders_stop.is_cancelled() {
             dawdle(200).await;
         }
         if unruly(50) {
-            consumer = attach(shared, kind, reader).await?;
+            consumer = attach(shared, arrived[0].kind(), reader).await?;
             continue;
         }
 
         let mut acks = Vec::new();
         for (arrival, seen) in arrived.into_iter().zip(seen) {
-            if unruly(20) {
+            if let Some(bad) = seen.filter(|seen| choosy && seen.label.sequence % 5 == 0) {
+                shared.record(Event::Condemned(bad.label));
+                drop(if bad.label.sequence % 2 == 0 { arrival.reject() } else { arrival.nack() });
+            } else if unruly(20) {
                 drop(arrival.nack());
             } else {
                 acks.push((arrival.ack(), seen));
@@ -59,10 +71,9 @@ pub(super) async fn run(
             }
         }
     }
-    Ok(())
 }
 
-fn record(
+pub(super) fn record(
     shared: &Shared,
     reader: &'static Reader,
     arrival: &holdfast_client::Delivery,
@@ -75,6 +86,7 @@ fn record(
         count: if arrival.is_redelivered() { arrival.delivery_count() } else { 1 },
         place: (arrival.kind() == Kind::Topic).then(|| (arrival.partition(), arrival.offset())),
         acceptance_number: arrival.acceptance_number().unwrap_or(0),
+        seen_ms: now_ms(),
     });
     shared.record(delivery.map_or(Event::Garbled(reader, id), Event::Delivered));
     delivery

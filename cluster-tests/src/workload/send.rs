@@ -1,36 +1,51 @@
 //! The workload's producers, and the task that switches journaling under them.
 
-use std::{sync::atomic::Ordering::Relaxed, time::Duration};
+use std::{
+    sync::atomic::Ordering::Relaxed,
+    time::{Duration, UNIX_EPOCH},
+};
 
-use holdfast_client::{Client, Confirmation, Error, Message, Producer, SettingsChange};
+use holdfast_client::{Client, Confirmation, Error, Message, Producer, Receipt, SettingsChange};
 use tokio::sync::mpsc;
 
 use super::{
     Shared, body, dawdle,
     flows::{Flow, Sender},
+    now_ms,
 };
 use crate::history::{Event, Label, Outcome};
 
 const HASTY_TIMEOUT: Duration = Duration::from_millis(700);
 /// How many messages a hasty sender offers to one node before it turns to another.
 const STINT: usize = 20;
+const LONGEST_DELAY_MS: u64 = 600;
+const BETWEEN_LARGE: Duration = Duration::from_secs(15);
 
 pub(super) async fn run(shared: &Shared, flow: &Flow, sender: Sender) -> Result<(), Error> {
     match sender {
-        Sender::Steady(burst) => steady(shared, flow, burst).await,
+        Sender::Steady(burst) => steady(shared, flow, burst, false).await,
+        Sender::Scheduling => steady(shared, flow, 3, true).await,
+        Sender::Large => large(shared, flow).await,
         Sender::Hasty => hasty(shared, flow, false).await,
         Sender::Repeating => hasty(shared, flow, true).await,
     }
 }
 
-async fn steady(shared: &Shared, flow: &Flow, burst: usize) -> Result<(), Error> {
+async fn steady(shared: &Shared, flow: &Flow, burst: usize, scheduled: bool) -> Result<(), Error> {
     let producer = shared.client.producer(flow.name).in_flight(500).open().await?;
     let (sent, mut unanswered) = mpsc::unbounded_channel();
     let sending = async move {
         let mut labels = labels(shared);
         while !shared.senders_stop.is_cancelled() {
             for label in labels.by_ref().take(fastrand::usize(1..=burst)) {
-                let confirmation = offer(shared, flow, &producer, label, message(label)).await?;
+                shared.record(Event::Offered(label, flow.name));
+                let mut message = message(label);
+                if scheduled {
+                    let due_ms = now_ms() + fastrand::u64(..LONGEST_DELAY_MS);
+                    shared.record(Event::Scheduled(label, due_ms));
+                    message = message.deliver_at(UNIX_EPOCH + Duration::from_millis(due_ms));
+                }
+                let confirmation = producer.send(message).await?;
                 let _ = sent.send((label, confirmation));
             }
             dawdle(200).await;
@@ -46,14 +61,34 @@ async fn steady(shared: &Shared, flow: &Flow, burst: usize) -> Result<(), Error>
     tokio::try_join!(sending, answering).map(drop)
 }
 
+async fn large(shared: &Shared, flow: &Flow) -> Result<(), Error> {
+    let producer = shared.client.producer(flow.name).open().await?;
+    // The first comes at about the time of a test's first fault.
+    let mut pause = Duration::from_millis(fastrand::u64(200..1500));
+    for label in labels(shared) {
+        if shared.senders_stop.run_until_cancelled(tokio::time::sleep(pause)).await.is_none() {
+            break;
+        }
+        let label = Label { sequence: body::LARGE + label.sequence, ..label };
+        shared.record(Event::Offered(label, flow.name));
+        answer(shared, label, producer.send_stream("", &body::make(label)[..])).await?;
+        pause = BETWEEN_LARGE;
+    }
+    producer.close().await
+}
+
+/// Talks to one node only, and soon gives up.
+pub(super) fn hasty_client(server: &str) -> Result<Client, Error> {
+    Client::builder([server]).discovery(false).timeout(HASTY_TIMEOUT).connect_lazily()
+}
+
 async fn hasty(shared: &Shared, flow: &Flow, repeat: bool) -> Result<(), Error> {
     let patient = shared.client.producer(flow.name).open().await?;
     for server in shared.servers.iter().cycle() {
         if shared.senders_stop.is_cancelled() {
             break;
         }
-        let client = Client::builder([server]).discovery(false).timeout(HASTY_TIMEOUT);
-        let Ok(producer) = client.connect_lazily()?.producer(flow.name).open().await else {
+        let Ok(producer) = hasty_client(server)?.producer(flow.name).open().await else {
             continue;
         };
         for label in labels(shared).take(STINT) {
@@ -75,12 +110,12 @@ async fn hasty(shared: &Shared, flow: &Flow, repeat: bool) -> Result<(), Error> 
 }
 
 /// The labels of a new producer.
-fn labels(shared: &Shared) -> impl Iterator<Item = Label> {
+pub(super) fn labels(shared: &Shared) -> impl Iterator<Item = Label> + use<> {
     let producer = shared.producers.fetch_add(1, Relaxed);
     (1..).map(move |sequence| Label { producer, sequence })
 }
 
-fn message(label: Label) -> Message {
+pub(super) fn message(label: Label) -> Message {
     Message::new(body::make(label)).with_key(vec![fastrand::u8(..)])
 }
 
@@ -95,7 +130,11 @@ async fn offer(
     producer.send(message).await
 }
 
-async fn answer(shared: &Shared, label: Label, confirmation: Confirmation) -> Result<(), Error> {
+async fn answer(
+    shared: &Shared,
+    label: Label,
+    confirmation: impl Future<Output = Result<Receipt, Error>>,
+) -> Result<(), Error> {
     let result = confirmation.await;
     let outcome = match &result {
         Ok(receipt) => Outcome::Confirmed((receipt.id.index, receipt.id.position)),

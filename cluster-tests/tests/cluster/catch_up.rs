@@ -56,7 +56,7 @@ fn a_stale_follower_converges_on_an_idle_purged_cluster() {
 fn a_throttled_catch_up_converges_under_steady_writes() {
     let Some(cluster) = on_network() else { return };
     let stale = leave_behind(&cluster);
-    let workload = Workload::start(&cluster.servers());
+    let workload = Workload::start_small(&cluster.servers());
     start_slowly(stale);
     workload.wait_for_progress();
     cluster.wait_until_healthy();
