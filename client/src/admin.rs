@@ -61,7 +61,12 @@ impl SettingsChange {
 
 impl proto::MessageSelection {
     fn effect(&self) -> Effect {
-        if self.dry_run { Effect::Scan } else { Effect::LongChange }
+        match self.limit {
+            _ if self.dry_run => Effect::Scan,
+            // Another node would count from 0 again.
+            Some(_) => Effect::Unrepeatable,
+            None => Effect::LongChange,
+        }
     }
 }
 
@@ -150,6 +155,10 @@ impl Admin {
 
     /// Moves the selected messages of a queue, or with `to` absent returns each to its
     /// [origin](Envelope::origin), and says how many went. It takes as long as it needs.
+    ///
+    /// If its node fails it carries on at another, and counts only what went from then on. With a
+    /// `limit` the outcome is unknown instead. If a target refuses a message, the error says how
+    /// many had gone before it.
     pub async fn move_messages(
         &self,
         selection: proto::MessageSelection,
@@ -166,7 +175,8 @@ impl Admin {
     }
 
     /// Removes the selected messages, and says how many went. They stay in the destination's
-    /// journal and in history. It takes as long as it needs.
+    /// journal and in history. It takes as long as it needs, and meets a node's failure as
+    /// [`Admin::move_messages`] does.
     pub async fn delete_messages(&self, selection: proto::MessageSelection) -> Result<u64, Error> {
         Ok(admin_call!(self.delete_messages, selection.effect(), selection)?.messages)
     }

@@ -145,6 +145,8 @@ pub(crate) enum Effect {
     Change,
     /// A change that takes as long as a scan.
     LongChange,
+    /// A long change that would do more if it were repeated, so it is not once it may have begun.
+    Unrepeatable,
     /// A change that a cluster may need before it can have a leader.
     Rescue,
 }
@@ -158,8 +160,8 @@ pub(crate) async fn call<Q: Clone, A, F: Future<Output = Result<Response<A>, Sta
 ) -> Result<A, Error> {
     let need =
         if matches!(effect, Effect::View | Effect::Rescue) { Need::Answer } else { Need::Service };
-    let changes = matches!(effect, Effect::Change | Effect::LongChange | Effect::Rescue);
-    let long = matches!(effect, Effect::Scan | Effect::LongChange);
+    let changes = !matches!(effect, Effect::View | Effect::Read | Effect::Scan);
+    let long = matches!(effect, Effect::Scan | Effect::LongChange | Effect::Unrepeatable);
     let request_id = super::unique_id();
     let mut retry = Retry::new(router);
     let mut in_doubt = false;
@@ -186,5 +188,8 @@ pub(crate) async fn call<Q: Clone, A, F: Future<Output = Result<Response<A>, Sta
         }
         in_doubt |= changes && matches!(reason, Break::Unanswered(_));
         retry.broke(reason)?;
+        if in_doubt && effect == Effect::Unrepeatable {
+            return Err(Error::OutcomeUnknown(retry.last_break.unwrap_or_default()));
+        }
     }
 }
