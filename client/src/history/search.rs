@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::History;
 use crate::{
-    Envelope, Error, MessageId,
+    Envelope, Error, MessageId, body,
     connection::Pages,
     proto::{Coverage, Fate, Filter, FoundMessage, MessageTrace, SearchRequest},
 };
@@ -34,22 +34,45 @@ impl Found {
 
 /// The messages that [`History::search`] finds, fetched as they are read.
 #[derive(Debug)]
-pub struct Search(Walk<Found>);
+pub struct Search {
+    walk: Walk<Found>,
+    assembles: bool,
+    /// Kept here while its body is read, in case that is cancelled or fails.
+    next: Option<Found>,
+}
 
 impl Search {
     pub(super) fn new(history: History, filter: Filter, limit: Option<u64>) -> Self {
-        Self(Walk::new(history, filter, limit))
+        Self { walk: Walk::new(history, filter, limit), assembles: true, next: None }
+    }
+
+    /// Gives large messages [without their bodies](Envelope::is_streamed). By default each is read
+    /// into memory, and one that has gone by then is passed over.
+    #[must_use]
+    pub fn stream_large_bodies(mut self) -> Self {
+        self.assembles = false;
+        self
     }
 
     /// The next message, or `None` after the last. None comes twice, whatever fails.
     pub async fn next(&mut self) -> Result<Option<Found>, Error> {
-        self.0.next().await
+        loop {
+            if self.next.is_none() {
+                self.next = self.walk.next().await?;
+            }
+            let Some(found) = &mut self.next else { return Ok(None) };
+            let router = self.assembles.then_some(&self.walk.history.router);
+            let exists = body::complete(router, &mut found.envelope).await?;
+            if let Some(found) = self.next.take().filter(|_| exists) {
+                return Ok(Some(found));
+            }
+        }
     }
 
     /// What the search could not see, once it has ended. Its counts, but not its gaps, leave out
     /// what a node that failed had passed over.
     pub fn coverage(&self) -> Option<&Coverage> {
-        self.0.coverage.as_ref()
+        self.walk.coverage.as_ref()
     }
 }
 
@@ -108,7 +131,10 @@ impl Row for MessageTrace {
 struct Place {
     passed: Option<MessageId>,
     last: Option<MessageId>,
+    /// A message that was moved away and back is in one destination twice.
     destinations_of_last: Vec<String>,
+    /// Those of them that the latest start has yet to repeat.
+    repeats: Vec<String>,
 }
 
 impl Place {
@@ -117,10 +143,18 @@ impl Place {
         if self.last != Some(id) {
             self.passed = self.last.replace(id);
             self.destinations_of_last.clear();
+            self.repeats.clear();
         }
-        let new = self.destinations_of_last.iter().all(|given| given != destination);
-        self.destinations_of_last.extend(new.then(|| destination.into()));
-        new
+        let repeat = self.repeats.iter().position(|given| given == destination);
+        match repeat {
+            Some(repeat) => _ = self.repeats.swap_remove(repeat),
+            None => self.destinations_of_last.push(destination.into()),
+        }
+        repeat.is_none()
+    }
+
+    fn start_again(&mut self) {
+        self.repeats.clone_from(&self.destinations_of_last);
     }
 }
 
@@ -161,6 +195,7 @@ impl<T> Walk<T> {
                 Some(pages) => pages,
                 None => {
                     starts += 1;
+                    self.place.start_again();
                     self.pages.insert(T::fetch(&self.history, self.request()).await?)
                 }
             };
@@ -198,7 +233,16 @@ mod tests {
         let mut place = Place::default();
         assert!(place.advance((first, "orders")) && place.advance((second, "orders")));
         assert_eq!(place.passed, Some(first));
+        place.start_again();
         assert!(!place.advance((second, "orders")));
         assert!(place.advance((second, "JOURNAL_orders")));
+    }
+
+    #[test]
+    fn a_message_that_returned_to_its_destination_is_given_for_each_stay() {
+        let (mut place, row) = (Place::default(), (MessageId { index: 1, position: 1 }, "orders"));
+        assert!(place.advance(row) && place.advance(row));
+        place.start_again();
+        assert_eq!([(); 3].map(|()| place.advance(row)), [false, false, true]);
     }
 }
