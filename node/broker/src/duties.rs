@@ -27,7 +27,8 @@ pub async fn run(broker: Broker, index: Arc<Index>) {
     let sweeps = async {
         let mut seen = 0;
         loop {
-            broker.next_look(&mut seen).await;
+            let deadline_ms = broker.read(|machine| machine.next_deadline_ms()).await;
+            broker.next_look(&mut seen, deadline_ms.unwrap_or(u64::MAX)).await;
             retried(broker.sweep().await);
         }
     };
@@ -47,14 +48,14 @@ pub async fn run(broker: Broker, index: Arc<Index>) {
     let compaction = async {
         let mut seen = 0;
         loop {
-            broker.next_look(&mut seen).await;
+            broker.next_look(&mut seen, u64::MAX).await;
             retried(broker.compact().await);
         }
     };
     let replays = async {
         let (mut workers, mut seen) = (HashMap::new(), 0);
         loop {
-            broker.next_look(&mut seen).await;
+            broker.next_look(&mut seen, u64::MAX).await;
             retried(broker.staff_replays(&mut workers).await);
         }
     };
@@ -97,12 +98,12 @@ impl Broker {
         }
     }
 
-    /// Waits for a turn at which the state has changed since it was `seen`, or time alone may have
-    /// made something due.
-    async fn next_look(&self, seen: &mut u64) {
+    /// Waits for a turn at which the state has changed since it was `seen`, the deadline has come,
+    /// or time alone may have made something else due.
+    async fn next_look(&self, seen: &mut u64, deadline_ms: u64) {
         for _ in 0..QUIET_TURNS {
             self.next_turn(SWEEP_EVERY).await;
-            if self.store.changes() != *seen {
+            if self.store.changes() != *seen || self.replica.now_ms() >= deadline_ms {
                 break;
             }
         }

@@ -10,13 +10,14 @@ use crate::{
     Machine, Reply, Slice,
     format::{Compact, KeyHash, KeyedMessage, Offsets, timer::Subject},
     retention,
+    run::Changing,
     runs::{ENTRY_WORK, Place},
     store::Result,
 };
 
-/// The messages that one step reads, the runs that they may be in, and their bytes.
+/// The messages that one step reads, the entries that they may be in, and their bytes.
 const STEP_MESSAGES: u64 = 4096;
-const STEP_RUNS: usize = 512;
+const STEP_SLICES: usize = 512;
 const STEP_BYTES: u64 = 32 << 20;
 /// The partitions that are worked on at once.
 const PARTITIONS: usize = 8;
@@ -34,6 +35,14 @@ impl KeyHash {
     }
 }
 
+impl Slice {
+    fn is_followed_by(&self, next: &Self) -> bool {
+        self.index == next.index
+            && self.first_offset + self.positions.len() as u64 == next.first_offset
+            && self.positions.last() < next.positions.first()
+    }
+}
+
 impl Compact {
     /// Adds a message that has been read. One without a key is left alone.
     pub fn add(&mut self, offset: u64, message: &Message) {
@@ -41,6 +50,20 @@ impl Compact {
             self.messages.push(KeyedMessage { offset, key, tombstone: message.body.is_none() });
         }
     }
+}
+
+/// Notes a message's key in its run. False if it is not to become that key's latest.
+fn take_key(run: &mut Changing, message: &KeyedMessage) -> bool {
+    let numbers = run.numbers(&(message.offset..message.offset + 1));
+    // An old value replayed to one subscription must not replace the current one.
+    if !run.run().only_for.is_empty() {
+        run.remove(numbers.clone(), Fate::Compacted, "");
+    }
+    let is_held = run.run().standing(numbers.start).is_held();
+    if is_held {
+        run.set_key(numbers.start, message.key.unwrap_or_default());
+    }
+    is_held
 }
 
 impl Machine {
@@ -75,8 +98,8 @@ impl Machine {
         let lag_ms = self.catalog.rules(place.destination).compaction_lag_ms;
         let start = partition.compacted.max(partition.first);
         let bound = bound.min(start + STEP_MESSAGES);
-        let (mut end, mut slices, mut bytes) = (start, Vec::new(), 0);
-        while end < bound && slices.len() < STEP_RUNS && bytes < STEP_BYTES {
+        let (mut end, mut slices, mut bytes) = (start, Vec::<Slice>::new(), 0);
+        while end < bound && slices.len() < STEP_SLICES && bytes < STEP_BYTES {
             let Some((first, located)) = self.runs.first_held(place, end..bound)? else {
                 end = bound;
                 break;
@@ -94,7 +117,12 @@ impl Machine {
                 .take((end - first) as usize)
                 .map(|(_, size)| u64::from(size))
                 .sum::<u64>();
-            slices.push(located.slice(first..end, 1));
+            let slice = located.slice(first..end, 1);
+            // A batch is cut into short runs, and is far cheaper to read whole.
+            match slices.last_mut() {
+                Some(last) if last.is_followed_by(&slice) => last.positions.extend(slice.positions),
+                _ => slices.push(slice),
+            }
         }
         let Place { destination, partition: number } = place;
         let command = Compact {
@@ -123,25 +151,25 @@ impl Machine {
             return Ok(Reply::Done);
         }
         let (mut end, mut tombstones) = (end_offset.min(bound), Vec::new());
+        let mut rest = &messages[..messages.partition_point(|it| it.offset < end)];
         let work_limit = self.runs.work() + ENTRY_WORK;
-        for KeyedMessage { offset, key, tombstone } in messages {
-            if offset >= end || self.runs.work() > work_limit {
-                end = end.min(offset);
+        while let Some(next) = rest.first() {
+            if self.runs.work() > work_limit {
+                end = next.offset;
                 break;
             }
-            let (key, mut latest) = (key.unwrap_or_default(), false);
-            let offsets = offset.max(topic.partitions[number].first)..offset + 1;
-            self.runs.change_first(place, topic, &offsets, |run, numbers| {
-                // An old value replayed to one subscription must not replace the current one.
-                if !run.run().only_for.is_empty() {
-                    run.remove(numbers, Fate::Compacted, "");
-                } else if run.run().standing(numbers.start).is_held() {
-                    run.set_key(numbers.start, key);
-                    latest = true;
-                }
+            let offsets = next.offset.max(topic.partitions[number].first)..next.offset + 1;
+            let (mut of_run, mut latest) = (&rest[..1], Vec::new());
+            self.runs.change_first(place, topic, &offsets, |run, _| {
+                let run_end = run.offsets().end;
+                of_run = &rest[..rest.partition_point(|it| it.offset < run_end)];
+                latest.extend(of_run.iter().filter(|message| take_key(run, message)));
             })?;
-            if latest {
-                if let Some(earlier) = self.runs.replace_key(place, key, offset)? {
+            rest = &rest[of_run.len()..];
+            for &KeyedMessage { offset, key, tombstone } in latest {
+                if let Some(earlier) =
+                    self.runs.replace_key(place, key.unwrap_or_default(), offset)?
+                {
                     self.runs.remove(place, topic, earlier..earlier + 1, Fate::Compacted, "")?;
                 }
                 tombstones.extend(tombstone.then_some(offset));

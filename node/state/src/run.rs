@@ -170,6 +170,10 @@ impl<'a> Changing<'a> {
         self.run
     }
 
+    pub fn offsets(&self) -> Range<u64> {
+        self.first_offset..self.first_offset + self.run.fates.len() as u64
+    }
+
     /// The numbers within the run of those offsets that it has.
     pub fn numbers(&self, offsets: &Range<u64>) -> Range<usize> {
         let number = |offset: u64| {

@@ -79,6 +79,13 @@ impl Machine {
         Ok(any.then_some(Sweep { destinations, trim_bytes: 0 }))
     }
 
+    /// The next time at which a delay, a timeout or a timer ends, if no entry comes before.
+    pub fn next_deadline_ms(&self) -> Result<u64> {
+        let wakes = self.catalog.iter().filter_map(|(_, destination, _)| destination.wake_ms);
+        let timer = self.first_timer(u64::MAX)?.map(|([time_ms, _], _)| time_ms);
+        Ok(wakes.chain(timer).min().unwrap_or(u64::MAX))
+    }
+
     pub(crate) fn sweep(&mut self, sweep: &Sweep) -> Result<Reply> {
         let [mut timers, mut own, mut shared] = [(); 3].map(|()| Budget(STEP_ROWS));
         self.fire_timers(&mut timers)?;
