@@ -8,10 +8,10 @@ use holdfast_client::{
 
 use crate::{
     Machine,
-    format::Partition,
     load::Item,
+    priorities,
     rules::WhenFull,
-    runs::{ENTRY_WORK, Place},
+    runs::{ENTRY_WORK, Located, Place},
     shelves::{BLOCKED, SCHEDULED, STAGED},
     store::Result,
 };
@@ -179,11 +179,11 @@ impl Machine {
             let (destination, rules) = (self.catalog.get(id), self.catalog.rules(id));
             let mut messages = destination.messages().saturating_sub(rules.max_messages);
             let mut bytes = destination.bytes().saturating_sub(rules.max_bytes);
-            let held = destination.partitions.iter().enumerate().filter(|(_, it)| it.messages > 0);
-            let oldest = held.min_by_key(|(_, it)| it.oldest_ms).filter(|_| messages + bytes > 0);
-            let Some((number, &Partition { first, next, .. })) = oldest else { break };
-            let place = Place::new(id, number);
-            let Some((first, located)) = self.runs.first_held(place, first..next)? else { break };
+            if messages + bytes == 0 {
+                break;
+            }
+            let Some((first, located)) = self.oldest(id)? else { break };
+            let place = located.key.place;
             let surplus = located.held_from(first).take_while(|&(_, size)| {
                 let is_over = messages + bytes > 0;
                 (messages, bytes) = (messages.saturating_sub(1), bytes.saturating_sub(size.into()));
@@ -193,5 +193,19 @@ impl Machine {
             self.remove(place, first..end, Fate::Dropped, "")?;
         }
         Ok(())
+    }
+
+    /// The message that entered first, and its run. Times tie often, so among a queue's few
+    /// partitions the order of the runs decides. A topic has no order across its many.
+    fn oldest(&self, id: u64) -> Result<Option<(u64, Located<'_>)>> {
+        let destination = self.catalog.get(id);
+        let held = || destination.partitions.iter().enumerate().filter(|(_, it)| it.messages > 0);
+        let oldest_ms = held().map(|(_, it)| it.oldest_ms).min();
+        let tied = held().filter(|(_, it)| Some(it.oldest_ms) == oldest_ms);
+        let mut heads = Vec::new();
+        for (number, it) in tied.take(priorities::COUNT) {
+            heads.extend(self.runs.first_held(Place::new(id, number), it.first..it.next)?);
+        }
+        Ok(heads.into_iter().min_by_key(|(_, located)| located.run.id))
     }
 }

@@ -52,11 +52,13 @@ impl Mark {
         cursor: &Cursor,
         partition: &Partition,
         returns: u64,
+        grouped: bool,
     ) -> Option<(Sources, bool)> {
         let pending =
             |from: u64| cursor.returned.values().filter(move |span| span.offsets().end > from);
         // A pass is finished before the next begins, so that steady returns cannot starve it.
-        if self.returns != returns && pending(self.returned).next().is_none() {
+        // But a group's order comes first.
+        if self.returns != returns && (grouped || pending(self.returned).next().is_none()) {
             (self.returns, self.returned) = (returns, 0);
         }
         let returned = pending(self.returned).take(OFFER_RUNS);
@@ -124,11 +126,9 @@ impl Machine {
         }
         let next = if destination.kind() == Kind::Queue {
             priorities::in_order(cursors.len()).find_map(|number| {
-                let mark = &mut bookmark.marks[number];
-                Some((
-                    number,
-                    mark.sources(&cursors[number], &partitions[number], subscription.returns)?,
-                ))
+                let (mark, returns) = (&mut bookmark.marks[number], subscription.returns);
+                let (cursor, partition) = (&cursors[number], &partitions[number]);
+                Some((number, mark.sources(cursor, partition, returns, destination.grouped)?))
             })
         } else {
             let in_turn =
@@ -150,6 +150,7 @@ impl Machine {
             from_offset,
             end_offset,
             offsets: Vec::new(),
+            returns: subscription.returns,
         };
         Ok((end_offset > from_offset).then_some(Offer {
             claim,
@@ -221,7 +222,10 @@ impl Dealer<'_> {
         let consumer =
             subscription.consumers.get_mut(&claim.consumer).expect("the caller has found it");
         let cursor = &mut subscription.cursors[number];
+        let has_missed_returns = claim.returns != subscription.returns;
         for mut rest in spans::ranges(&claim.offsets) {
+            // A purge earlier in this entry has not moved the cursor yet.
+            rest.start = rest.start.max(self.destination.partitions[number].first);
             while !rest.is_empty() {
                 if consumer.room() == 0 {
                     return Ok(Reply::Offset(rest.start));
@@ -240,10 +244,17 @@ impl Dealer<'_> {
                     && let Some((first, located)) =
                         self.runs.first_held(Place::new(self.id, number), source.clone())?
                     && let group = located.group(first)
-                    && (owners.get(&group).is_some_and(|&owner| owner != Some(claim.consumer))
-                        || (returned.is_none() && cursor.passed_groups.contains_key(&group)))
+                    && group != 0
                 {
-                    return Ok(Reply::Stalled(rest.start));
+                    let mut earlier = cursor.returned.range(..rest.start);
+                    if has_missed_returns && earlier.any(|(_, span)| span.group == group) {
+                        // Its node must look at that one first.
+                        return Ok(Reply::Offset(rest.start));
+                    } else if owners.get(&group).is_some_and(|&owner| owner != Some(claim.consumer))
+                        || (returned.is_none() && cursor.passed_groups.contains_key(&group))
+                    {
+                        return Ok(Reply::Stalled(rest.start));
+                    }
                 }
                 let (past, wanted) = (returned.unwrap_or_default(), consumer.room());
                 let (given, passed) =

@@ -32,12 +32,23 @@ impl Machine {
             None => sessions.find(|(_, it)| it.id == submission.session).map(|(node, _)| node),
         };
         let process = node.and_then(|node| cluster.processes.get(node));
-        if hold.until_ms <= time_ms
-            || process.is_some_and(|process| process.index < hold.index)
-            || cluster.setting(settings::COLD_START_DELAY) == 0
-        {
-            cluster.cold_start = None;
-            self.stirred.extend(self.catalog.consumers.values().map(|(id, _)| *id));
+        if process.is_some_and(|process| process.index < hold.index) {
+            self.end_hold();
         }
+    }
+
+    /// Called after the entry's commands, which may have changed the setting.
+    pub(crate) fn end_hold_if_over(&mut self) {
+        let cluster = &self.cluster;
+        if cluster.cold_start.is_some_and(|hold| {
+            hold.until_ms <= cluster.now_ms || cluster.setting(settings::COLD_START_DELAY) == 0
+        }) {
+            self.end_hold();
+        }
+    }
+
+    fn end_hold(&mut self) {
+        self.cluster.cold_start = None;
+        self.stirred.extend(self.catalog.consumers.values().map(|(id, _)| *id));
     }
 }

@@ -60,7 +60,9 @@ impl Machine {
         self.catalog.id_of(name).is_none() && {
             let blank = blank(name, Kind::Queue);
             let layers = Layers::of(self.cluster.configuration(), &blank);
-            layers.number(settings::AUTO_CREATE) == PARK && !blank.is_temporary()
+            layers.number(settings::AUTO_CREATE) == PARK
+                && !blank.is_temporary()
+                && name != names::SNOOP
         }
     }
 

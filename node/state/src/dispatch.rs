@@ -61,7 +61,9 @@ impl Machine {
         for (name, subscription) in &mut subscriptions {
             let mut dealer = self.dealer(id, name, subscription, work_limit);
             let grouped = dealer.destination.grouped;
-            if !grouped || subscription.consumers.values().all(|it| it.selective) {
+            let mut served =
+                subscription.consumers.iter().filter(|(id, _)| dealer.audience.includes(**id));
+            if !grouped || served.all(|(_, it)| it.selective) {
                 subscription.rewind();
             }
             dealer.overtake(subscription);
@@ -162,7 +164,8 @@ impl Dealer<'_> {
         {
             let overtaken = spans::cut(&mut cursor.delayed, 0..partition.first);
             cursor.returned.extend(overtaken.into_iter().map(|span| (span.offset, span)));
-            let oldest = cursor.returned.keys().next().copied().unwrap_or(cursor.next);
+            let oldest =
+                cursor.returned.keys().next().map_or(cursor.next, |&it| it.min(cursor.next));
             if oldest >= partition.first {
                 continue;
             }

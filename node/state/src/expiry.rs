@@ -30,7 +30,7 @@ impl Machine {
         }
         let Place { destination, partition } = place;
         for (time_ms, offsets) in by_time {
-            self.set_timer_at(
+            self.time_messages(
                 time_ms,
                 Subject::Expiring(Offsets { destination, partition, offsets }),
             );

@@ -7,6 +7,7 @@ use holdfast_client::proto::{Fate, MessageId, Origin};
 
 use crate::{
     Machine,
+    catalog::QUEUE_SUBSCRIPTION,
     format::{Destination, Traits},
     runs::{Located, Place},
     store::Result,
@@ -134,6 +135,11 @@ impl Machine {
         party: &str,
     ) -> Result<()> {
         self.stirred.insert(place.destination);
-        self.runs.remove(place, self.catalog.get_mut(place.destination), offsets, fate, party)
+        let destination = self.catalog.get_mut(place.destination);
+        let queue = destination.subscriptions.get_mut(QUEUE_SUBSCRIPTION);
+        if let Some(cursor) = queue.and_then(|it| it.cursors.get_mut(place.partition as usize)) {
+            cursor.forget(&offsets);
+        }
+        self.runs.remove(place, destination, offsets, fate, party)
     }
 }

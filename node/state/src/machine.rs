@@ -26,7 +26,7 @@ use crate::{
 const APPLY_VERSION: u32 = 1;
 
 /// An entry can give out this many bits' worth of ids. Since they follow from its index, the loss
-/// of one entry does not change the meaning of later ones.
+/// of one entry does not change the meaning of later ones. One that needs more borrows from the next.
 pub(crate) const ID_BITS: u32 = 20;
 
 /// Pending changes go to RocksDB at this many rows, or after this many bytes of commands.
@@ -169,7 +169,7 @@ impl Machine {
     pub fn apply(&mut self, entry: Entry<'_>) -> Result<Vec<Effect>> {
         self.progress.index = Some(entry.index);
         self.progress.mark = entry.mark.to_vec();
-        self.cluster.last_id = entry.index << ID_BITS;
+        self.cluster.last_id = self.cluster.last_id.max(entry.index << ID_BITS);
         self.runs.start_entry();
         let mut uncommitted_bytes = self.uncommitted_bytes.unwrap_or(0);
         match entry.content {
@@ -183,6 +183,7 @@ impl Machine {
                 self.cluster.interrupted |= submission.open.is_some();
                 self.advance_clock(entry.time_ms);
                 self.submit(submission, entry.parts)?;
+                self.end_hold_if_over();
                 self.dispatch()?;
                 self.settle_bodies()?;
             }

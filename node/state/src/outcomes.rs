@@ -27,7 +27,7 @@ impl Machine {
     pub fn visit_outcomes(&self, mut visit: impl FnMut(RunOutcome<'_>)) -> Result<()> {
         for touched in self.runs.touched() {
             let (key, run) = touched?;
-            let is_new = run.made_at() == self.index();
+            let is_new = run.made_at() >= self.index();
             let destination = is_new.then(|| self.catalog.get(key.place.destination));
             visit(RunOutcome { key: key.encode(), run: &run, destination });
         }

@@ -153,7 +153,7 @@ impl Proof {
                 }
             }
             self.result.consumed += journal.removed_by(Fate::Acked);
-            self.result.removed += [Fate::Expired, Fate::Purged, Fate::DeadLettered]
+            self.result.removed += [Fate::Expired, Fate::Purged, Fate::DeadLettered, Fate::Moved]
                 .map(|it| journal.removed_by(it))
                 .iter()
                 .sum::<u64>();

@@ -21,7 +21,6 @@ use crate::{
     rules::Redelivery,
     runs::ENTRY_WORK,
     send::origin_in,
-    spans,
     store::Result,
 };
 
@@ -149,11 +148,9 @@ impl Machine {
             }
             let is_dead = self.dead_letter(id, &name, span)?;
             let subscription = self.subscription_mut(id, &name);
-            let cursor = &mut subscription.cursors[span.partition as usize];
-            cursor.delayed.remove(&span.offset);
-            match is_dead {
-                true => _ = spans::cut(&mut cursor.claimed, span.offsets()),
-                false => subscription.give_back(span),
+            subscription.cursors[span.partition as usize].delayed.remove(&span.offset);
+            if !is_dead {
+                subscription.give_back(span);
             }
         }
         let destination = self.catalog.get_mut(id);

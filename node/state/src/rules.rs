@@ -316,7 +316,13 @@ impl Rules {
         };
         match destination.role() {
             Role::Ordinary => rules,
-            Role::Chunks => Self { statistics_ms: 0, ..rules },
+            // A chunk goes with its message, and no other way.
+            Role::Chunks => Self {
+                statistics_ms: 0,
+                retention_ms: settings::UNLIMITED,
+                retention_bytes: settings::UNLIMITED,
+                ..rules
+            },
             role => fan_in::rules(role, rules),
         }
     }

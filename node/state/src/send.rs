@@ -47,7 +47,8 @@ struct Sorting<'a> {
     send: Send,
     manner: Manner<'a>,
     parts: Parts<'a>,
-    /// When they expire at the latest, if they are being parked.
+    is_parked: bool,
+    /// When they expire at the latest where they are parked.
     parked_until_ms: Option<u64>,
     /// The first is that of the destination addressed.
     intakes: Vec<Intake>,
@@ -112,6 +113,7 @@ impl Machine {
         let mut intake = self.intake(id, matches!(manner, Manner::Plain));
         intake.admitted.reserve(send.sizes.len());
         let mut sorting = Sorting {
+            is_parked: parked.is_some(),
             parked_until_ms: (parked.is_some() && rules.history_ms > 0)
                 .then(|| now_ms.saturating_add(rules.history_ms.min(rules.cap_ms))),
             intakes: vec![intake],
@@ -163,7 +165,11 @@ impl Machine {
         if let Some(refusal) = send.refusals.remove(&number) {
             return Ok(Err(Reason::Refusal(refusal)));
         }
-        let duplicate_id = send.duplicate_ids.remove(&number);
+        let duplicate_id = send.duplicate_ids.remove(&number).map(|id| match sorting.is_parked {
+            // One queue takes what is sent to every unknown name, and each has ids of its own.
+            true => format!("{}*{id}", send.destination),
+            false => id,
+        });
         let duplicate_id = duplicate_id.filter(|_| self.catalog.rules(id).duplicate_window_ms > 0);
         if let Some(known) = &duplicate_id
             && let Some(reason) = self.check_duplicate(id, known, transaction)?
@@ -171,7 +177,7 @@ impl Machine {
             return Ok(Err(reason));
         }
         let handling = send.handling.remove(&number);
-        let mut item = Item {
+        let item = Item {
             position: send.first_position + number,
             size: send.sizes[number as usize],
             key_hash: send.key_hashes.get(number as usize).copied().unwrap_or(0),
@@ -182,10 +188,6 @@ impl Machine {
             },
             traits: handling.as_ref().map(|handling| Box::new(traits(handling, now_ms))),
         };
-        if let Some(until_ms) = sorting.parked_until_ms {
-            let expiry_ms = &mut item.traits.get_or_insert_default().expiry_ms;
-            *expiry_ms = if *expiry_ms == 0 { until_ms } else { until_ms.min(*expiry_ms) };
-        }
         let message_id = MessageId { index: self.index(), position: item.position };
         let parts = sorting.parts;
         let envelope = LazyCell::new(|| Envelope {
@@ -210,6 +212,10 @@ impl Machine {
                 traits.headers = traced_headers(message, &rules.trace_headers);
                 traits.last_value =
                     message.key.as_deref().filter(|_| rules.last_value).map(KeyHash::of);
+            }
+            if let Some(until_ms) = sorting.parked_until_ms.filter(|_| intake.id == id) {
+                let expiry_ms = &mut item.traits.get_or_insert_default().expiry_ms;
+                *expiry_ms = if *expiry_ms == 0 { until_ms } else { until_ms.min(*expiry_ms) };
             }
             intake.push(item, shelved);
         }

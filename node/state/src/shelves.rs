@@ -67,7 +67,7 @@ impl Machine {
         }
         for (due_ms, offsets) in by_time {
             let due = Offsets { destination: id, partition: SCHEDULED, offsets };
-            self.set_timer_at(due_ms, Subject::Scheduled(due));
+            self.time_messages(due_ms, Subject::Scheduled(due));
         }
     }
 

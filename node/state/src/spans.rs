@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, ops::Range};
 use holdfast_client::proto::TagRange;
 
 use crate::{
-    format::{Consumer, Span, Subscription},
+    format::{Consumer, Cursor, Span, Subscription},
     runs::Place,
 };
 
@@ -80,6 +80,16 @@ fn split(spans: &mut Spans, at: u64) {
         };
         (span.count, span.bytes) = (kept as u32, kept_bytes);
         spans.insert(at, rest);
+    }
+}
+
+impl Cursor {
+    /// The messages have left their queue. The cursor may never get past them, and a delay that
+    /// stayed would hold up their group.
+    pub(crate) fn forget(&mut self, offsets: &Range<u64>) {
+        for spans in [&mut self.returned, &mut self.delayed, &mut self.claimed] {
+            cut(spans, offsets.clone());
+        }
     }
 }
 

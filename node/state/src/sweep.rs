@@ -4,8 +4,8 @@
 use holdfast_client::proto::Fate;
 
 use crate::{
-    Machine, Reply,
-    format::{Destination, Partition, Role, Sweep, Timer, timer::Subject},
+    DAY_MS, Machine, Reply,
+    format::{Destination, Offsets, Partition, Role, Sweep, Timer, timer::Subject},
     history,
     logs::MINUTE_MS,
     retention::{self, Demand},
@@ -19,6 +19,8 @@ const STEP_ROWS: usize = 4096;
 const STEP_DESTINATIONS: usize = 256;
 /// Timers are rounded up to this, so that one sweep serves many.
 const TIMER_GRAIN_MS: u64 = 1000;
+/// How long a timer can outlive its messages, however far off a sender has put their time.
+const TIMER_REACH_MS: u64 = DAY_MS;
 
 /// The work that a sweep may still do.
 pub struct Budget(usize);
@@ -130,14 +132,32 @@ impl Machine {
 
     /// Returns the timer's number.
     pub(crate) fn set_timer(&mut self, delay_ms: u64, subject: Subject) -> u64 {
-        self.set_timer_at(timer_time(self.cluster.now_ms.saturating_add(delay_ms)), subject)
+        let time_ms = timer_time(self.cluster.now_ms.saturating_add(delay_ms));
+        let number = self.cluster.new_id();
+        self.timers.insert_new([time_ms, number], Timer { subject: Some(subject), due_ms: 0 });
+        number
     }
 
-    /// The same for an exact time.
-    pub(crate) fn set_timer_at(&mut self, time_ms: u64, subject: Subject) -> u64 {
-        let (number, time_ms) = (self.cluster.new_id(), time_ms.max(self.cluster.now_ms));
-        self.timers.insert_new([time_ms, number], Timer { subject: Some(subject) });
-        number
+    /// Sets a timer for the exact time at which messages enter or expire.
+    pub(crate) fn time_messages(&mut self, due_ms: u64, subject: Subject) {
+        let number = self.cluster.new_id();
+        self.approach(due_ms, [self.cluster.now_ms, number], subject);
+    }
+
+    /// The timer keeps its number from step to step, and so its turn among those of its time.
+    fn approach(&mut self, due_ms: u64, [from_ms, number]: Key<2>, subject: Subject) {
+        let time_ms = due_ms.clamp(from_ms, self.cluster.now_ms + TIMER_REACH_MS);
+        let due_ms = if time_ms < due_ms { due_ms } else { 0 };
+        self.timers.insert_new([time_ms, number], Timer { subject: Some(subject), due_ms });
+    }
+
+    /// Whether anything is still held from the first of the offsets to the last.
+    fn holds_among(&self, messages: &Offsets) -> Result<bool> {
+        let Offsets { destination, partition, ref offsets } = *messages;
+        let (Some(&first), Some(&last)) = (offsets.first(), offsets.last()) else {
+            return Ok(false);
+        };
+        Ok(self.runs.first_held(Place { destination, partition }, first..last + 1)?.is_some())
     }
 
     fn first_timer(&self, now_ms: u64) -> Result<Option<(Key<2>, Timer)>> {
@@ -154,7 +174,16 @@ impl Machine {
                 return Ok(());
             }
             let work = self.runs.work();
-            match timer.into_owned().subject.ok_or_else(|| self.unknown_command())? {
+            let Timer { subject, due_ms } = timer.into_owned();
+            match subject.ok_or_else(|| self.unknown_command())? {
+                ref subject @ (Subject::Scheduled(ref messages)
+                | Subject::Expiring(ref messages))
+                    if due_ms > 0 =>
+                {
+                    if self.holds_among(messages)? {
+                        self.approach(due_ms, key, subject.clone());
+                    }
+                }
                 Subject::Note(note) => {
                     // Removing a note removes its timer.
                     self.remove_note([note.log as u64, note.time_ms, key[1]])?;

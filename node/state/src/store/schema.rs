@@ -42,7 +42,7 @@ pub const REPLAYS: Schema<1, ReplayJob> = Schema::new(14);
 pub const LATE_RUNS: Schema<3, LateRun> = Schema::new(15);
 /// Transaction.
 pub const TRANSACTIONS: Schema<1, Transaction> = Schema::new(16);
-/// The two halves of an xid's hash.
+/// The two halves of an xid's hash, or 0 and the request id of a local transaction's Begin.
 pub const BRANCHES: Schema<2, Branch> = Schema::new(17);
 /// Transaction, the chunk's log index and position. Only until a message claims the chunk.
 pub const LOOSE_CHUNKS: Schema<3, StoredChunk> = Schema::new(18);
