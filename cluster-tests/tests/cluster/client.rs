@@ -25,7 +25,20 @@ pub async fn send(client: &Client, destination: &str, numbers: std::ops::Range<u
 
 pub async fn next(consumer: &mut Consumer) -> Delivery {
     let received = tokio::time::timeout(PATIENCE, consumer.receive()).await;
-    received.expect("nothing arrived").unwrap().expect("the limit was reached")
+    let received =
+        received.unwrap_or_else(|_| panic!("nothing came from {}", consumer.destination()));
+    received.unwrap().expect("the limit was reached")
+}
+
+/// Kills the leader, and brings it back once these consumers have resumed elsewhere. Its return
+/// would take back what they have in flight.
+pub async fn fail_over_under(cluster: &Cluster, consumers: &[&Consumer]) {
+    let old = cluster.leader();
+    old.kill();
+    for consumer in consumers {
+        consumer.flush().await.unwrap();
+    }
+    old.start();
 }
 
 pub fn number(body: &[u8]) -> u64 {
@@ -56,13 +69,23 @@ async fn held(client: &Client, name: &str) -> Vec<u64> {
 #[test]
 fn the_examples_run() {
     let cluster = one_node();
-    for (example, wanted) in [("work_queue", "job 10"), ("journaled_topic", "audited")] {
+    let examples = [
+        ("work_queue", "job 10"),
+        ("journaled_topic", "audited"),
+        ("transaction", "a pear: invoice"),
+        ("request_reply", "APPLE\nPEAR"),
+    ];
+    for (example, wanted) in examples {
         let program = build_folder().join("examples").join(example);
         assert!(program.exists(), "`cargo build --examples` makes {}", program.display());
         let servers = cluster.servers().join(",");
         says(run(Command::new(program).env("HOLDFAST_SERVERS", servers)), wanted);
     }
     assert_eq!(cluster.held("queue", "jobs"), 0);
+    assert_eq!(
+        ["orders", "invoices", "shipments"].map(|name| cluster.held("queue", name)),
+        [0, 2, 2]
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -10,7 +10,7 @@ use crate::lines::{assert_holds, marker, send};
 const SECRET: &str = "<the secret>";
 
 /// Every file of a node that has this text anywhere, apart from its archive.
-fn files_with(node: &Node, text: &str) -> Vec<PathBuf> {
+pub fn files_with(node: &Node, text: &str) -> Vec<PathBuf> {
     let folders = [node.data_dir(), node.config().with_file_name("history")];
     let has_text = |file: &PathBuf| {
         fs::read(file).is_ok_and(|bytes| memchr::memmem::find(&bytes, text.as_bytes()).is_some())

@@ -59,3 +59,9 @@ pub fn purge_logs(cluster: &Cluster, nodes: &[&Node]) {
     send(cluster, "passing", 0..8000);
     purge_from_disk(cluster, nodes, "passing", 1500);
 }
+
+/// What a queue holds, a line for each message, in the order of delivery.
+#[track_caller]
+pub fn peek(cluster: &Cluster, queue: &str) -> String {
+    cluster.cli("queue peek --count 1000").arg(queue).ok()
+}

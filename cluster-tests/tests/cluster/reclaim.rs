@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use holdfast_client::Client;
 use holdfast_cluster_tests::harness::{Cluster, damage, wait_until};
 
-use crate::lines::{LINE_BYTES, assert_holds, send};
+use crate::lines::{LINE_BYTES, assert_holds, lines, send};
 
 const SEGMENT_BYTES: u64 = 1 << 20;
 const SENT: u64 = 24_000;
@@ -76,12 +76,20 @@ fn what_is_emptied_by_any_path_is_empty_on_every_node_and_leaves_the_disk() {
     cluster.cli("queue purge purged --yes").ok();
     cluster.cli("queue delete deleted --yes").ok();
     cluster.cli("topic edit expired --retention 1s").ok();
+    // Each of these alone would take the journal past its bound.
+    cluster.cli("send timed-out --ttl 1s").stdin(lines("timed-out", 0..SENT / 3)).ok();
+    send(&cluster, "rejected", 0..SENT / 3);
+    cluster.cli(&format!("receive rejected --count {} --settle reject", SENT / 3)).ok();
+    wait_until("the dead letters", || cluster.held("queue", "rejected") == 0);
+    assert_eq!(cluster.cli("queue move DLQ --to acked").json()["moved"], SENT / 3);
+    cluster.cli(&format!("receive acked --count {}", SENT / 3)).ok();
     wait_for_bound(&cluster, 0);
 
     for node in cluster.nodes() {
         cluster.lead_from(node);
-        assert_holds(&cluster, "acked", []);
-        assert_holds(&cluster, "purged", []);
+        for queue in ["acked", "purged", "timed-out", "rejected", "DLQ"] {
+            assert_holds(&cluster, queue, []);
+        }
         assert_eq!(cluster.held("topic", "expired"), 0);
         cluster.cli("queue show deleted").fails(1);
     }

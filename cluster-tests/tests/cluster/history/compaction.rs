@@ -35,7 +35,7 @@ fn compaction_keeps_the_latest_of_each_key_and_a_deleted_key_does_not_return() {
         put(&cluster, topic, [('a', 0), ('a', 1)]);
     }
     put(&cluster, "prices", "abc".chars().cycle().zip(0..9000));
-    fail_over(&cluster);
+    cluster.fail_over();
     cluster.cli("send prices --key c --tombstone").ok();
     wait_until("compaction", || held(&cluster, "prices") == "8997:a=8997 8998:b=8998 9000:c=-");
     wait_until("retention", || held(&cluster, "both").is_empty());

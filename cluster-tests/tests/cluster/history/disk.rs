@@ -14,7 +14,7 @@ fn expired_history_leaves_every_nodes_disk_from_between_what_stays() {
         send(&cluster, "brief", round * 2000..(round + 1) * 2000);
         pass(&cluster, "lasting", round * 10..(round + 1) * 10);
     }
-    fail_over(&cluster);
+    cluster.fail_over();
     consume(&cluster, "brief", 8000);
     for node in cluster.nodes() {
         for number in (0..8000).step_by(1000) {
@@ -42,7 +42,7 @@ fn a_low_disk_takes_history_before_it_refuses_sends_but_never_forever() {
     cluster.cli("queue create forever --history forever").ok();
     pass_mebibytes("forever", 16);
     pass_mebibytes("ordinary", 24);
-    fail_over(&cluster);
+    cluster.fail_over();
     cluster.wait_until_healthy();
 
     let kept = |queue: &str| cluster.cli("queue show").arg(queue).json()["history_bytes"].as_u64();

@@ -20,7 +20,7 @@ fn a_period_is_fixed_when_a_message_is_written_unless_a_change_says_otherwise() 
     cluster.cli("queue edit edited --history 1s").ok();
     pass(&cluster, "edited", 10..20);
     send(&cluster, "brief.unread", 0..10);
-    fail_over(&cluster);
+    cluster.fail_over();
 
     wait_until("the period to end", || in_history(&cluster, "brief.unread") == 0);
     assert_eq!(cluster.held("queue", "brief.unread"), 10, "the end of history removed a backlog");
@@ -65,7 +65,7 @@ fn a_size_limit_evicts_the_oldest_of_its_own_and_says_so() {
     }
     assert_eq!(cluster.cli("cluster status").json()["alerts"], serde_json::json!([]));
     assert!(cluster.cli("queue show quiet").ok().contains("complete, "));
-    fail_over(&cluster);
+    cluster.fail_over();
 
     pass(&cluster, "budget", 100..200);
     for round in 0..3 {

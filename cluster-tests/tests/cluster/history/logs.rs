@@ -32,7 +32,7 @@ async fn the_logs_and_the_storage_report_say_what_happened_and_who_did_it() {
     cluster.cli("receive orders --count 1 --settle nack").ok();
     consume(&cluster, "orders", 4);
     let before = cluster.cli("history events").json_lines();
-    fail_over(&cluster);
+    cluster.fail_over();
 
     let samples = cluster.cli("history statistics --destination orders").json_lines();
     let sum = |key: &str| samples.iter().filter_map(|sample| sample[key].as_u64()).sum::<u64>();

@@ -6,6 +6,7 @@ mod disk;
 mod erase;
 mod limits;
 mod logs;
+mod placed_later;
 mod replay;
 mod search;
 mod trace;
@@ -16,15 +17,6 @@ use holdfast_cluster_tests::harness::{Cluster, Node, damage, wait_until};
 use serde_json::Value;
 
 use crate::lines::{lines, marker, send};
-
-/// Kills the leader, and brings it back once another leads.
-#[track_caller]
-fn fail_over(cluster: &Cluster) {
-    let old = cluster.leader();
-    old.kill();
-    cluster.leader_among(&cluster.others(old));
-    old.start();
-}
 
 #[track_caller]
 fn consume(cluster: &Cluster, queue: &str, count: u64) -> String {

@@ -24,7 +24,7 @@ fn a_replay_misses_and_doubles_nothing_when_its_leader_is_killed_and_can_be_canc
     cluster.cli("queue create again --max-messages 900").ok();
     let waiting = cluster.cli("history replay --to again --rate 500 --yes --wait --json").spawn();
     wait_until("the replay to begin", || last_job(&cluster)["sent"].as_u64() > Some(0));
-    fail_over(&cluster);
+    cluster.fail_over();
     send(&cluster, "orders", SENT..SENT + 10);
     wait_until("it to wait for room", || waiting.stderr().contains("max-messages"));
     cluster.cli("queue edit again --max-messages none").ok();
@@ -37,7 +37,7 @@ fn a_replay_misses_and_doubles_nothing_when_its_leader_is_killed_and_can_be_canc
         cluster.cli("history replay --destination orders --to slow --rate 1 --yes").json();
     wait_until("a copy", || cluster.held("queue", "slow") > 0);
     let cancelled = cluster.cli(&format!("history replays --cancel {}", started["id"])).json();
-    fail_over(&cluster);
+    cluster.fail_over();
     let waited = cluster.cli(&format!("history replays --wait {}", started["id"])).run().exited(1);
     assert!(waited.stdout.contains("cancelled"), "{waited:?}");
     cluster.verify();
@@ -66,7 +66,7 @@ fn a_replay_sends_exactly_what_was_asked_for_to_where_it_was_asked() {
         cluster.cli(&format!("receive feed --subscription {name} {until}")).ok()
     };
     assert_eq!(read("audit", "--idle 10ms") + &read("billing", "--idle 10ms"), "");
-    fail_over(&cluster);
+    cluster.fail_over();
 
     let originals = search(&cluster, "--destination orders");
     let times = each(&originals, "timestamp");

@@ -37,7 +37,7 @@ fn a_search_is_exact_and_an_export_reads_back_as_it_was_sent() {
     let input = odd.each_ref().map(|message| format!("{message}\n")).concat();
     cluster.cli("send odd --jsonl").stdin(input).ok();
     cluster.cli("queue delete odd --yes").ok();
-    fail_over(&cluster);
+    cluster.fail_over();
 
     let all = search(&cluster, "--limit 4");
     assert_eq!(each(&all, "fate"), ["acked", "held", "held", "held"]);
@@ -87,7 +87,7 @@ async fn a_search_carries_on_without_repeats_when_its_node_dies() {
     while let Some(found) = search.next().await.unwrap() {
         numbers.push(found.envelope.body()[0]);
         if numbers.len() == 1 {
-            fail_over(&cluster);
+            cluster.fail_over();
         }
     }
     assert_eq!(numbers, Vec::from_iter(0..SENT - 1));

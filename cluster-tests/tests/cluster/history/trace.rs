@@ -30,7 +30,7 @@ fn a_trace_outlives_its_body_on_every_node_even_one_that_caught_up_by_checkpoint
     absent.start();
     cluster.wait_until_healthy();
     assert!(absent.log().contains("checkpoint"), "it caught up from the log");
-    fail_over(&cluster);
+    cluster.fail_over();
     cluster.verify();
 
     for node in cluster.nodes() {
