@@ -31,7 +31,7 @@ fn first_use_creates_a_destination_unless_that_is_off() {
     let mut it = Driver::new();
     it.defaults("auto-create=off").unwrap();
     it.policy("tmp.#", "auto-create=on").unwrap();
-    assert!(it.send("orders", "a").refusal.unwrap().message.contains("auto-create is off"));
+    assert!(it.send("orders", "a").refusal.unwrap().message.contains("auto-create is not on"));
     assert_eq!(it.attach(from_queue("orders", 1)).unwrap_err().code(), Code::NotFound);
     it.send("tmp.a", "a");
     assert_eq!(it.show("tmp.a").kind(), Kind::Queue);

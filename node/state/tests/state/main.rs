@@ -1,15 +1,34 @@
 //! The state machine on real RocksDB folders, driven entry by entry.
 
+mod audience;
+mod branches;
+mod cold_start;
 mod compaction;
 mod configuration;
+mod digest;
+mod diverts;
 mod driver;
+mod expiry;
+mod groups;
 mod history;
 mod journals;
+mod large;
+mod last_value;
 mod logs;
+mod moves;
+mod parking;
+mod priorities;
 mod producers;
 mod queues;
+mod redelivery;
 mod replay;
+mod schedules;
 mod selectors;
 mod simulation;
+mod snoop;
+mod temporary;
 mod topics;
 mod traces;
+mod transactions;
+mod when_full;
+mod wildcards;

@@ -1,40 +1,10 @@
 use holdfast_client::proto::{Attach, Kind, Settle};
-use holdfast_state::{Bookmark, Reply, format::command::Verb};
+use holdfast_state::{
+    Bookmark,
+    format::{Change, Command, change, command::Verb},
+};
 
 use crate::driver::*;
-
-/// Plays the node of a consumer whose selector is the first letter of a body.
-struct Picky {
-    id: u64,
-    letter: String,
-    bookmark: Bookmark,
-}
-
-impl Picky {
-    fn attach(it: &mut Driver, attach: Attach, letter: &str) -> Self {
-        let id = it.attach(Attach { selector: letter.into(), ..attach }).unwrap();
-        Self { id, letter: letter.into(), bookmark: Bookmark::default() }
-    }
-
-    /// Claims until nothing is on offer. Returns how many messages it had to read.
-    fn look(&mut self, it: &mut Driver) -> usize {
-        let mut read = 0;
-        while let Some(mut offer) = it.machine.offer(self.id, &mut self.bookmark).unwrap() {
-            for slice in &offer.slices {
-                read += slice.positions.len();
-                let each = (slice.first_offset..).zip(&slice.positions);
-                let matches = each
-                    .filter(|(_, at)| it.bodies[&(slice.index, **at)].starts_with(&self.letter));
-                offer.claim.offsets.extend(matches.map(|(offset, _)| offset));
-            }
-            let Ok(Reply::Offset(end)) = it.run(Verb::Claim(offer.claim.clone())) else {
-                panic!("no offset")
-            };
-            self.bookmark = offer.bookmark(self.bookmark, end);
-        }
-        read
-    }
-}
 
 #[test]
 fn what_a_selector_passes_over_stays_for_others_and_is_not_read_again() {
@@ -121,4 +91,33 @@ fn picky_and_plain_consumers_together_take_each_message_once() {
         sent.sort();
         assert_eq!(acked, sent, "seed {seed}");
     }
+}
+
+#[test]
+fn a_deep_queue_is_read_once_and_after_that_only_what_is_new_or_returned() {
+    let mut it = Driver::new();
+    (0..10).for_each(|_| _ = it.send_all("q", vec![message("b"); 2000]));
+    let mut picky = Picky::attach(&mut it, from_queue("q", 2), "a");
+    assert_eq!(picky.look(&mut it), 20_000);
+    for tag in [0, 2, 4] {
+        it.send("q", "a b");
+        assert_eq!(picky.look(&mut it), 2);
+        it.nack(picky.id, [tag]);
+        assert_eq!(picky.look(&mut it), 1);
+        it.ack(picky.id, [tag + 1]);
+    }
+    assert_eq!(it.got(picky.id), "a a' a a' a a'");
+}
+
+#[test]
+fn a_claim_takes_nothing_that_its_own_entry_has_purged() {
+    let mut it = Driver::new();
+    it.send("q", "a");
+    let mut picky = Picky::attach(&mut it, from_queue("q", 1), "a");
+    let claim = picky.choose(&it).unwrap().claim;
+    let purge = Change { verb: Some(change::Verb::Purge(target("q"))), ..Change::default() };
+    let mut submission = it.submission(Verb::Change(Box::new(purge)));
+    submission.commands.push(Command { verb: Some(Verb::Claim(claim)), ..Command::default() });
+    it.entry(Some(submission));
+    assert_eq!(it.got(picky.id), "");
 }

@@ -75,6 +75,7 @@ fn chosen_headers_are_recorded_until_they_are_erased() {
 #[test]
 fn a_poison_message_cannot_grow_its_trace_without_end() {
     let mut it = Driver::new();
+    it.defaults("max-deliveries=none").unwrap();
     let id = it.send("q", "a").first_id.unwrap();
     let consumer = it.attach(from_queue("q", 1)).unwrap();
     for tag in 0..200 {

@@ -1,11 +1,15 @@
 //! Plays the log and one node's broker.
 
+mod handling;
+mod picky;
+mod transactions;
+
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use holdfast_client::proto::{
     Attach, Batch, Destination, Failure, Filter, Gap, JournalProof, Kind, Message, MessageId,
-    MessageTrace, Missed, Receipts, SettingsChange, Settle, Start, Subscription, TagRange,
+    MessageTrace, Missed, Origin, Receipts, SettingsChange, Settle, Start, Subscription, TagRange,
     start::At,
 };
 use holdfast_state::{
@@ -19,7 +23,10 @@ use holdfast_state::{
 use prost::Message as _;
 use tempfile::TempDir;
 
-pub const MINUTE: u64 = 60_000;
+pub use self::{handling::*, picky::Picky, transactions::xid};
+
+pub const SECOND: u64 = 1000;
+pub const MINUTE: u64 = 60 * SECOND;
 pub const DAY: u64 = 24 * 60 * MINUTE;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -30,6 +37,7 @@ pub struct Delivered {
     pub offset: u64,
     pub count: u32,
     pub acceptance: u64,
+    pub origin: Option<Origin>,
 }
 
 pub struct Driver {
@@ -130,8 +138,13 @@ impl Driver {
 
     /// As a restart of the node would.
     pub fn open_session(&mut self) {
+        self.open_session_of("n1", self.log.len() as u64);
+    }
+
+    /// From here on that run of that node speaks.
+    pub fn open_session_of(&mut self, node: &str, process: u64) {
         (self.session, self.sequence) = (self.log.len() as u64, 0);
-        let open = OpenSession { node: "n1".into(), nonce: self.session, process: self.session };
+        let open = OpenSession { node: node.into(), nonce: self.session, process };
         self.entry(Some(Submission { open: Some(open), ..Submission::default() }));
     }
 
@@ -153,6 +166,7 @@ impl Driver {
                         count: slice.delivery_count,
                         acceptance: slice.first_acceptance
                             + if slice.first_acceptance == 0 { 0 } else { number },
+                        origin: slice.origin.as_deref().cloned(),
                     });
                     self.delivered.entry(*consumer).or_default().extend(each);
                 }
@@ -225,7 +239,9 @@ impl Driver {
             let mut part = Vec::new();
             entry::write_part(&message, &mut part);
             self.parts.push(part.into());
-            let body = String::from_utf8(message.body.unwrap_or_default().into()).unwrap();
+            // A large message has no body of its own, and goes by its key.
+            let name = if message.large().is_some() { message.key } else { message.body };
+            let body = String::from_utf8(name.unwrap_or_default().into()).unwrap();
             self.bodies.insert((self.log.len() as u64, position), body);
         }
         Verb::Send(Box::new(send))
@@ -308,14 +324,7 @@ impl Driver {
 
     /// The bodies that a destination holds, oldest first.
     pub fn held(&mut self, name: &str) -> String {
-        let request =
-            holdfast_client::proto::PeekRequest { name: name.into(), ..Default::default() };
-        let mut peek = self.machine.peek(&request).unwrap().unwrap();
-        let slices = std::iter::from_fn(|| peek.next(3).unwrap());
-        let ids = slices.flat_map(|slice| {
-            slice.positions.into_iter().map(move |position| (slice.index, position))
-        });
-        ids.map(|id| self.bodies[&id].as_str()).collect::<Vec<_>>().join(" ")
+        self.peek(name, false).into_iter().map(|it| it.body).collect::<Vec<_>>().join(" ")
     }
 
     /// The messages whose bodies must stay on disk.
