@@ -199,6 +199,18 @@ impl Model {
         }
     }
 
+    /// Whether a topic has delivered a message that is not acked yet. Even if it is erased, its
+    /// offset then holds back the topic's cleanup for a while, which the model has no place for.
+    pub fn is_owed_an_ack(&self, body: &str) -> bool {
+        let mut stays =
+            [TOPIC, WILDCARD].iter().flat_map(|it| self.destinations[it].stays.values());
+        stays.any(|it| {
+            it.sent.body == body
+                && it.stand != Stand::Consumed
+                && (it.has_returned || !it.is_idle())
+        })
+    }
+
     pub fn erase(&mut self, body: &str) {
         self.history.retain(|(_, each), _| each != body);
         for destination in self.destinations.values_mut() {

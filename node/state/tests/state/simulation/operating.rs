@@ -29,7 +29,7 @@ impl Simulation {
             }
             8..10 => {
                 let bodies: Vec<String> = model.needed().map(|sent| sent.body.clone()).collect();
-                if let Some(body) = random.choice(bodies) {
+                if let Some(body) = random.choice(bodies).filter(|it| !model.is_owed_an_ack(it)) {
                     it.erase(&body);
                     model.erase(&body);
                 }
