@@ -70,6 +70,13 @@ impl proto::MessageSelection {
     }
 }
 
+impl proto::Removed {
+    fn all(self) -> Result<u64, Error> {
+        self.stopped_by
+            .map_or(Ok(self.messages), |cause| Err(Error::Partial { done: self.messages, cause }))
+    }
+}
+
 macro_rules! admin_call {
     ($admin:ident.$method:ident, $effect:expr, $question:expr) => {
         call(&$admin.router, $effect, $question, |channel, request| async move {
@@ -157,8 +164,8 @@ impl Admin {
     /// [origin](Envelope::origin), and says how many went. It takes as long as it needs.
     ///
     /// If its node fails it carries on at another, and counts only what went from then on. With a
-    /// `limit` the outcome is unknown instead. If a target refuses a message, the error says how
-    /// many had gone before it.
+    /// `limit` the outcome is unknown instead. If a target refuses a message after others
+    /// have gone, the error is [`Error::Partial`].
     pub async fn move_messages(
         &self,
         selection: proto::MessageSelection,
@@ -171,14 +178,14 @@ impl Admin {
             selection: Some(selection),
             to: to.unwrap_or_default().into(),
         };
-        Ok(admin_call!(self.move_messages, effect, question)?.messages)
+        admin_call!(self.move_messages, effect, question)?.all()
     }
 
     /// Removes the selected messages, and says how many went. They stay in the destination's
     /// journal and in history. It takes as long as it needs, and meets a node's failure as
     /// [`Admin::move_messages`] does.
     pub async fn delete_messages(&self, selection: proto::MessageSelection) -> Result<u64, Error> {
-        Ok(admin_call!(self.delete_messages, selection.effect(), selection)?.messages)
+        admin_call!(self.delete_messages, selection.effect(), selection)?.all()
     }
 
     /// Creates a divert, or replaces the one of that name.

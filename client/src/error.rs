@@ -17,6 +17,14 @@ pub enum Error {
     /// The request was sent, and may or may not take effect.
     #[error("the outcome is unknown: {0}")]
     OutcomeUnknown(String),
+    /// A move or a removal was refused part of the way through, and the rest did not happen.
+    #[error("{done} messages went, and then: {cause}")]
+    Partial {
+        /// The messages that had gone by then.
+        done: u64,
+        /// The refusal.
+        cause: Failure,
+    },
     /// Retention or a purge removed messages before the subscription had acked them all, or a
     /// large message before its body was read. The consumer is still usable, and carries on.
     #[error("offsets {}..{} of partition {partition} were removed unread", offsets.start, offsets.end)]

@@ -274,7 +274,7 @@ impl Transaction {
 async fn roll_back(router: Arc<Router>, id: Option<u64>, claims: Vec<Claim>) -> Result<(), Error> {
     let outcome = match id {
         Some(id) => {
-            calls::decide(&router, Subject::Transaction(id), Decision::RollBack, false).await
+            calls::decide(&router, Subject::Transaction(id), Decision::Abandon, false).await
         }
         None => Ok(()),
     };

@@ -96,7 +96,8 @@ fn a_failed_send_names_the_line_and_counts_what_was_confirmed() {
     says(cluster.cli("send q").stdin(&oversized).fails(1), "line 2: the line is too large");
     let file = cluster.folder().join("large");
     fs::write(&file, &oversized).unwrap();
-    says(cluster.cli("send q --file").arg(&file).fails(1), "the limit is 8MiB");
+    cluster.cli("queue edit q --max-message-size 8MiB").ok();
+    says(cluster.cli("send q --file").arg(&file).fails(1), "max-message-size is 8MiB");
 
     cluster.cli("queue edit q --max-messages 4").ok();
     let full = cluster.cli("send q").stdin("c\nd\ne\nf\n").fails(1);

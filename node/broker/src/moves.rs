@@ -4,7 +4,9 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use holdfast_client::{
     limits, names,
-    proto::{Code, Envelope, Failure, Kind, MessageSelection, MoveMessagesRequest, PeekRequest},
+    proto::{
+        Code, Envelope, Failure, Kind, MessageSelection, MoveMessagesRequest, PeekRequest, Removed,
+    },
 };
 use holdfast_selector::Selector;
 use holdfast_state::{
@@ -39,8 +41,7 @@ impl Choice {
 }
 
 impl Broker {
-    /// Returns how many it moved.
-    pub async fn move_messages(&self, request: MoveMessagesRequest) -> Result<u64, Failure> {
+    pub async fn move_messages(&self, request: MoveMessagesRequest) -> Result<Removed, Failure> {
         let MoveMessagesRequest { selection, to } = request;
         let selection =
             MessageSelection { kind: Kind::Queue.into(), ..selection.unwrap_or_default() };
@@ -53,8 +54,7 @@ impl Broker {
         self.take(selection, Some(to)).await
     }
 
-    /// Returns how many it removed.
-    pub async fn delete_messages(&self, selection: MessageSelection) -> Result<u64, Failure> {
+    pub async fn delete_messages(&self, selection: MessageSelection) -> Result<Removed, Failure> {
         if selection.ids.is_empty() && selection.selector.trim().is_empty() && !selection.scheduled
         {
             let cause = "say which messages to remove, by id or by a selector; a purge removes all";
@@ -63,7 +63,11 @@ impl Broker {
         self.take(selection, None).await
     }
 
-    async fn take(&self, selection: MessageSelection, to: Option<String>) -> Result<u64, Failure> {
+    async fn take(
+        &self,
+        selection: MessageSelection,
+        to: Option<String>,
+    ) -> Result<Removed, Failure> {
         names::check_destination(&selection.name)?;
         if selection.ids.len() > limits::FILTER_IDS {
             let cause = format!("the limit is {} ids at a time", limits::FILTER_IDS);
@@ -87,21 +91,22 @@ impl Broker {
         }
         let (verb, name) = (if choice.to.is_some() { "moved" } else { "removed" }, &selection.name);
         if taken == 0 || selection.dry_run {
-            return ended.map(|()| taken);
+            return ended.map(|()| Removed { messages: taken, stopped_by: None });
         }
         self.record_event(
             &format!("messages-{verb}"),
             format!("{taken} messages were {verb} from {name:?}"),
         );
-        ended.map(|()| taken).map_err(|failure| Failure {
-            message: format!("{taken} messages were {verb}, and then: {failure}"),
-            // What has been done is not "nothing happened".
-            code: if failure.code() == Code::Unavailable {
-                Code::OutcomeUnknown.into()
-            } else {
-                failure.code
-            },
-        })
+        match ended.err() {
+            // Another node can carry on, but what has been done is not "nothing happened".
+            Some(failure) if matches!(failure.code(), Code::Unavailable | Code::OutcomeUnknown) => {
+                Err(Failure::new(
+                    Code::OutcomeUnknown,
+                    format!("{taken} messages were {verb}, and then: {failure}"),
+                ))
+            }
+            stopped_by => Ok(Removed { messages: taken, stopped_by }),
+        }
     }
 
     async fn take_from(

@@ -47,12 +47,12 @@ impl Admin for Api {
 
     async fn purge_destination(&self, request: Request<DestinationName>) -> Reply<Removed> {
         let (broker, name, id) = self.change(request)?;
-        reply(broker.purge(name, id).await.map(|messages| Removed { messages }))
+        reply(broker.purge(name, id).await.map(|messages| Removed { messages, stopped_by: None }))
     }
 
     async fn delete_destination(&self, request: Request<DestinationName>) -> Reply<Removed> {
         let (broker, name, id) = self.change(request)?;
-        reply(broker.delete(name, id).await.map(|messages| Removed { messages }))
+        reply(broker.delete(name, id).await.map(|messages| Removed { messages, stopped_by: None }))
     }
 
     async fn peek(&self, request: Request<PeekRequest>) -> Reply<Self::PeekStream> {
@@ -70,12 +70,12 @@ impl Admin for Api {
 
     async fn move_messages(&self, request: Request<MoveMessagesRequest>) -> Reply<Removed> {
         let (broker, request) = self.call(request);
-        reply(broker.move_messages(request).await.map(|messages| Removed { messages }))
+        reply(broker.move_messages(request).await)
     }
 
     async fn delete_messages(&self, request: Request<MessageSelection>) -> Reply<Removed> {
         let (broker, selection) = self.call(request);
-        reply(broker.delete_messages(selection).await.map(|messages| Removed { messages }))
+        reply(broker.delete_messages(selection).await)
     }
 
     async fn set_divert(&self, request: Request<Divert>) -> Reply<Done> {

@@ -8,6 +8,7 @@ use holdfast_client::{
 
 use crate::{
     Machine,
+    format::Role,
     load::Item,
     priorities,
     rules::WhenFull,
@@ -177,6 +178,10 @@ impl Machine {
         let work_limit = self.runs.work() + ENTRY_WORK;
         while self.runs.work() < work_limit {
             let (destination, rules) = (self.catalog.get(id), self.catalog.rules(id));
+            // A snooper that keeps up sees every message, however large.
+            if destination.role() == Role::Snoop && destination.messages() == 1 {
+                break;
+            }
             let mut messages = destination.messages().saturating_sub(rules.max_messages);
             let mut bytes = destination.bytes().saturating_sub(rules.max_bytes);
             if messages + bytes == 0 {

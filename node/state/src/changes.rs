@@ -56,7 +56,7 @@ impl Machine {
         match verb {
             Verb::Purge(target) => {
                 let id = self.catalog.find(&target.name, target.kind())?;
-                return Ok(self.purge(id, &[shelves::SCHEDULED]));
+                return Ok(self.purge(id));
             }
             Verb::Delete(target) => {
                 return self.delete(self.catalog.find(&target.name, target.kind())?);
@@ -93,13 +93,13 @@ impl Machine {
         Ok(0)
     }
 
-    /// Empties a destination, and these shelves of it, at once. Sweeps then go through its runs.
-    fn purge(&mut self, id: u64, shelves: &[u32]) -> u64 {
-        let Destination { partitions, shelves: all, removed: by_fate, sample, .. } =
+    /// Empties a destination at once, scheduled messages too. Sweeps then go through its runs.
+    fn purge(&mut self, id: u64) -> u64 {
+        let Destination { partitions, shelves, removed: by_fate, sample, .. } =
             self.catalog.get_mut(id);
-        let shelves = all.iter_mut().filter(|(it, _)| shelves.contains(it)).map(|(_, it)| it);
+        let scheduled = shelves.get_mut(&shelves::SCHEDULED);
         let mut removed = 0;
-        for partition in partitions.iter_mut().chain(shelves).filter(|it| it.messages > 0) {
+        for partition in partitions.iter_mut().chain(scheduled).filter(|it| it.messages > 0) {
             if !partition.is_unswept() {
                 partition.unswept_first = partition.first;
             }
@@ -125,6 +125,13 @@ impl Machine {
             );
             return Err(Failure::new(Code::Conflict, cause).into());
         }
+        // Their producers would take the end of the wait for a confirmation.
+        if let blocked @ 1.. = destination.partition(shelves::BLOCKED).messages {
+            let cause = format!(
+                "{blocked} sends are waiting for room in {title}: let them in first, with when-full refuse"
+            );
+            return Err(Failure::new(Code::Conflict, cause).into());
+        }
         self.roll_back_all_on(id)?;
         let names: Vec<String> = self.catalog.get(id).subscriptions.keys().cloned().collect();
         for name in names {
@@ -134,7 +141,7 @@ impl Machine {
                 &Failure::new(Code::NotFound, format!("{title} was deleted")),
             );
         }
-        let removed = self.purge(id, &[shelves::SCHEDULED, shelves::BLOCKED]);
+        let removed = self.purge(id);
         let mut destination = self.catalog.get(id).clone();
         destination.deleted = true;
         self.catalog.put(id, destination, self.cluster.configuration());

@@ -18,9 +18,13 @@ impl Machine {
             && cluster.processes.get(&open.node).is_none_or(|known| known.id != open.process)
         {
             let process = Process { id: open.process, index };
-            let restarted = cluster.processes.insert(open.node.clone(), process).is_some();
+            let earlier = cluster.processes.insert(open.node.clone(), process);
             let delay_ms = cluster.setting(settings::COLD_START_DELAY);
-            if restarted && cluster.interrupted && delay_ms > 0 && cluster.cold_start.is_none() {
+            let index = cluster.cold_start.map_or(index, |hold| hold.index);
+            // During a hold, only a node that restarts once more begins it again.
+            let restarted =
+                earlier.is_some_and(|it| cluster.cold_start.is_none() || it.index >= index);
+            if restarted && cluster.interrupted && delay_ms > 0 {
                 let until_ms = time_ms.max(cluster.now_ms).saturating_add(delay_ms);
                 cluster.cold_start = Some(ColdStart { index, until_ms });
             }

@@ -105,7 +105,12 @@ impl Machine {
         if transaction == 0
             && let Some(body) = self.bodies.get(&key(first))?
         {
-            return if body.live > 0 { Ok(()) } else { Err(refuse("has left history").into()) };
+            // No run knows yet of one that this entry has claimed.
+            return if body.live > 0 || body.known == 0 {
+                Ok(())
+            } else {
+                Err(refuse("has left history").into())
+            };
         }
         let mut chunks = BTreeMap::new();
         for id in &large.chunks {

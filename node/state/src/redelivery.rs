@@ -52,13 +52,16 @@ impl Return {
 }
 
 impl Redelivery {
+    fn delay_after(&self, failures: u32) -> u64 {
+        let backoff = self.backoff.saturating_pow(failures.saturating_sub(1));
+        self.delay_ms.saturating_mul(backoff).min(self.max_delay_ms.max(self.delay_ms))
+    }
+
     /// The span with its delay, and the charge against it.
     fn sentence(&self, span: Span, cause: Return, has_failed: bool, now_ms: u64) -> Span {
         let failures = span.failures.saturating_add(has_failed.into());
         let crashed = cause.step() == Step::Crashed;
-        let backoff = self.backoff.saturating_pow(failures.saturating_sub(1));
-        let delay_ms =
-            self.delay_ms.saturating_mul(backoff).min(self.max_delay_ms.max(self.delay_ms));
+        let delay_ms = self.delay_after(failures);
         let (charge, delay_ms) = if cause == Return::Rejected {
             (Some(Reason::Rejected), 0)
         } else if has_failed && u64::from(failures) >= self.max_failures {
@@ -147,9 +150,22 @@ impl Machine {
                 continue;
             }
             let is_dead = self.dead_letter(id, &name, span)?;
+            // One that had nowhere to go has yet to serve its delay.
+            let delay_ms = match span.charge() {
+                Reason::MaxDeliveries | Reason::Rejected => {
+                    self.catalog.rules(id).redelivery.delay_after(span.failures)
+                }
+                _ => 0,
+            };
             let subscription = self.subscription_mut(id, &name);
-            subscription.cursors[span.partition as usize].delayed.remove(&span.offset);
-            if !is_dead {
+            let delayed = &mut subscription.cursors[span.partition as usize].delayed;
+            delayed.remove(&span.offset);
+            if !is_dead && delay_ms > 0 {
+                delayed.insert(
+                    span.offset,
+                    Span { charge: None, due_ms: now_ms.saturating_add(delay_ms), ..span },
+                );
+            } else if !is_dead {
                 subscription.give_back(span);
             }
         }

@@ -302,8 +302,9 @@ impl Rules {
             trace_headers: trace_headers.filter(|name| !name.is_empty()).map(Into::into).collect(),
             evict_unread: layers.is_on(settings::EVICT_UNREAD),
             when_full: match layers.number(settings::WHEN_FULL) {
-                0 => WhenFull::Refuse,
-                1 => WhenFull::Block,
+                // One that ends by itself must not be kept by a send that waits.
+                1 if !destination.is_temporary() => WhenFull::Block,
+                0 | 1 => WhenFull::Refuse,
                 _ => WhenFull::DropOldest,
             },
             paused: layers.is_on(settings::PAUSED),

@@ -174,6 +174,10 @@ impl Machine {
         if let Some(known) = &duplicate_id
             && let Some(reason) = self.check_duplicate(id, known, transaction)?
         {
+            // Its chunks go at the end of this entry, and no longer count against the transaction.
+            if let Some(large) = send.handling.remove(&number).and_then(|it| it.large) {
+                _ = answer(self.claim_body(&large, transaction))?;
+            }
             return Ok(Err(reason));
         }
         let handling = send.handling.remove(&number);

@@ -10,7 +10,7 @@ use crate::{
     format::{Destination, Offsets, Partition, timer::Subject},
     load::{Item, Label},
     rules::WhenFull,
-    runs::{Place, RunKey},
+    runs::Place,
     spans,
     store::Result,
 };
@@ -140,11 +140,16 @@ impl Machine {
     /// Whether any message of a batch still waits for room.
     pub fn is_blocked(&self, first: MessageId, count: usize) -> Result<bool> {
         let positions = first.position..first.position.saturating_add(count as u32);
-        let unpurged = |key: &RunKey| {
-            key.place.partition == BLOCKED && !self.catalog.get(key.place.destination).deleted
-        };
-        Ok(self.runs.of_entry(first.index)?.iter().filter(|it| unpurged(&it.key)).any(|located| {
-            located.run.positions_where(crate::Standing::is_held).any(|it| positions.contains(&it))
-        }))
+        Ok(self
+            .runs
+            .of_entry(first.index)?
+            .iter()
+            .filter(|it| it.key.place.partition == BLOCKED)
+            .any(|located| {
+                located
+                    .run
+                    .positions_where(crate::Standing::is_held)
+                    .any(|it| positions.contains(&it))
+            }))
     }
 }

@@ -133,12 +133,12 @@ impl Machine {
             (Decision::Prepare, _) if is_whole => State::Prepared,
             // An operator cannot know that all of an unprepared transaction has arrived.
             (Decision::Commit, _) if is_whole && !request.heuristic => State::Committed,
-            (Decision::RollBack, _) if is_open => State::RolledBack,
+            (Decision::RollBack | Decision::Abandon, _) if is_open => State::RolledBack,
             (Decision::CommitPrepared, State::Prepared) => State::Committed,
             (Decision::RollBack, State::Prepared) => State::RolledBack,
             (Decision::Prepare, State::Prepared)
             | (Decision::Commit | Decision::CommitPrepared, State::Committed)
-            | (Decision::RollBack, State::RolledBack) => return Ok(facts),
+            | (Decision::RollBack | Decision::Abandon, State::RolledBack) => return Ok(facts),
             (Decision::Forget, State::Committed | State::RolledBack) => facts.state(),
             _ => return Err(out_of_turn(&facts).into()),
         };

@@ -100,6 +100,18 @@ fn a_moved_message_is_where_it_went_and_a_diverted_one_in_each_destination() {
 }
 
 #[test]
+fn a_large_message_is_recovered_into_every_destination_that_had_it() {
+    let mut rig = Rig::new();
+    let divert =
+        Divert { source: "from".into(), targets: vec!["copy".into()], ..Divert::default() };
+    rig.change(change::Verb::SetDivert(divert));
+    rig.upload("from", &["one", "two"]);
+    rig.journal.close().unwrap();
+    run(&rig.path("data"), &rig.path("new"), false).unwrap();
+    assert_eq!(print(&rig.path("new")), ["copy ", "from "]);
+}
+
+#[test]
 fn a_scheduled_message_is_shown_once_and_recovered_as_waiting_only_if_it_still_is() {
     let mut rig = Rig::new();
     rig.create(Kind::Queue, "q", "");

@@ -103,3 +103,11 @@ fn an_operator_cannot_commit_or_prepare_what_may_be_incomplete() {
     }
     assert!(!by_operator(&mut it, Decision::RollBack).unwrap().heuristic);
 }
+
+#[test]
+fn a_worker_that_gives_up_late_cannot_undo_a_prepared_branch() {
+    let mut it = prepared();
+    assert_eq!(by_manager(&mut it, Decision::Abandon).unwrap_err().code(), Code::Conflict);
+    by_manager(&mut it, Decision::CommitPrepared).unwrap();
+    assert_eq!(it.held("q"), "a");
+}

@@ -45,3 +45,14 @@ fn a_restart_under_a_standing_leader_holds_nothing() {
     let consumer = it.consume("q", 1);
     assert_eq!(it.got(consumer), "a");
 }
+
+#[test]
+fn a_second_outage_during_the_hold_gets_a_whole_hold_of_its_own() {
+    let (mut it, _) = held();
+    it.outage(10 * MINUTE);
+    let consumer = it.consume("q", 1);
+    it.pass(2 * MINUTE - 1);
+    assert_eq!(it.got(consumer), "");
+    it.pass(1);
+    assert_eq!(it.got(consumer), "a");
+}

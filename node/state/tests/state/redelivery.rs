@@ -167,3 +167,15 @@ fn a_journal_dead_letters_nothing_by_default() {
     (0..20).for_each(|tag| it.nack(reader, [tag]));
     assert_eq!((it.take(reader).len(), it.held("JOURNAL_q")), (20, "a".into()));
 }
+
+#[test]
+fn a_message_with_no_dead_letter_queue_to_go_to_still_waits_out_its_delay() {
+    let mut it = Driver::new();
+    it.defaults("max-deliveries=1 redelivery-delay=1s").unwrap();
+    it.send("DLQ", "a");
+    let consumer = it.consume("DLQ", 1);
+    it.nack(consumer, [0]);
+    assert_eq!(it.got(consumer), "a");
+    it.pass(1000);
+    assert_eq!(it.got(consumer), "a'");
+}

@@ -63,11 +63,14 @@ fn a_purge_or_a_change_of_settings_lets_blocked_messages_in() {
 }
 
 #[test]
-fn deleting_the_queue_ends_the_wait() {
+fn a_queue_is_not_deleted_from_under_a_send_that_waits() {
     let mut it = queue("max-messages=1 when-full=block");
     let receipts = it.send("q", "a b");
+    assert!(it.delete("q").unwrap_err().message.contains("1 sends are waiting"));
+    assert!(waits(&it, &receipts, 2));
+    it.edit("q", "when-full=refuse").unwrap();
+    assert_eq!((waits(&it, &receipts, 2), it.held("q")), (false, "a b".into()));
     it.delete("q").unwrap();
-    assert!(!waits(&it, &receipts, 2));
     assert_eq!(it.leftovers(), [""; 0]);
 }
 
