@@ -22,6 +22,9 @@ use crate::Broker;
 
 /// How long a node may take to reach the entry. Once it has, the digest takes as long as it takes.
 const CATCH_UP: Duration = Duration::from_secs(20);
+/// Connections that a network fault has left dead are found out only by using them, so a node is
+/// absent only once it has failed to answer for this long.
+const RECONNECT: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(50);
 /// The differences that the cluster's health goes on naming.
 const RECORDED_DIFFERENCES: usize = 20;
@@ -57,11 +60,18 @@ impl Broker {
     }
 
     async fn digest_of(&self, node: &str, index: u64) -> Result<Digest, String> {
-        let deadline = Instant::now() + CATCH_UP;
+        let (deadline, mut silent_since) = (Instant::now() + CATCH_UP, None);
         loop {
-            let answer =
-                self.replica.ask(node, DigestQuestion { index }.encode_to_vec().into()).await;
-            let answer = DigestAnswer::decode(answer.map_err(|error| error.to_string())?);
+            let question = DigestQuestion { index }.encode_to_vec().into();
+            let answer = match self.replica.ask(node, question).await {
+                Ok(answer) => DigestAnswer::decode(answer),
+                Err(_) if silent_since.get_or_insert_with(Instant::now).elapsed() < RECONNECT => {
+                    sleep(POLL).await;
+                    continue;
+                }
+                Err(error) => return Err(error.to_string()),
+            };
+            silent_since = None;
             match answer.ok().and_then(|answer| answer.answer) {
                 Some(Answer::Digest(digest)) => return Ok(digest),
                 Some(Answer::Absent(cause)) => return Err(cause),

@@ -54,7 +54,7 @@ impl Model {
             Some(id) if !refusals.is_empty() => self.conclude(id, false),
             Some(id) => {
                 let Transaction { sends, uploads, .. } = self.touch(id);
-                uploads.retain(|body| admitted.iter().all(|(_, sent)| sent.body != *body));
+                uploads.retain(|body| batch.iter().all(|sent| sent.body != *body));
                 sends.extend(admitted);
             }
         }
