@@ -31,13 +31,13 @@ lint: setup-test
 	shellcheck .ci/run deploy/*.sh cluster-tests/bench/setup.sh
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 
-# The cluster tests run the release binary: it is what ships, and far quicker to test.
-test chaos: export HOLDFAST_PROFILE := release
-
-test: lint build
+test: export HOLDFAST_PROFILE := quick
+test: lint
+	cargo build --locked --profile quick --package holdfast
 	cargo test --locked --workspace --no-fail-fast -- --test-threads $(TEST_THREADS)
 
 # make chaos SEED=7 DURATION=5m
+chaos: export HOLDFAST_PROFILE := release
 chaos: setup-test build
 	cargo run --locked --bin chaos -- --duration '$(DURATION)' $(if $(SEED),--seed '$(SEED)')
 
