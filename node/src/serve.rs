@@ -1,11 +1,13 @@
 //! `holdfast serve`: one node, from its config to its exit code.
 
 use std::{
-    env,
+    env, io,
+    num::NonZero,
     os::unix::process::CommandExt,
     panic,
     path::Path,
     process::{self, Command, ExitCode},
+    thread,
     time::Duration,
 };
 
@@ -15,6 +17,7 @@ use holdfast_replication::Stop;
 use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::{
     net::TcpListener,
+    runtime::{Builder, Runtime},
     signal::unix::{SignalKind, signal},
     time::timeout,
 };
@@ -37,7 +40,7 @@ pub fn run(config: &Path) -> ExitCode {
 
     let served = Config::load(config).and_then(|config| {
         let logging = Logging::start(&config.name, &config.log)?;
-        let runtime = tokio::runtime::Runtime::new().context("cannot start threads")?;
+        let runtime = runtime().context("cannot start threads")?;
         let served = runtime.block_on(serve(&config));
         runtime.shutdown_background();
         served.inspect_err(|error| logging.note_exit(error))
@@ -46,6 +49,13 @@ pub fn run(config: &Path) -> ExitCode {
         eprintln!("error: {error:#}");
         ExitCode::FAILURE
     })
+}
+
+/// Leaves a core to the threads that write the journal and apply entries. Every confirm waits for
+/// both, and they would otherwise queue behind workers that are only looking for work.
+fn runtime() -> io::Result<Runtime> {
+    let cores = thread::available_parallelism().map_or(1, NonZero::get);
+    Builder::new_multi_thread().worker_threads((cores - 1).max(1)).enable_all().build()
 }
 
 async fn serve(config: &Config) -> Result<()> {
