@@ -1,7 +1,7 @@
 //! A node that has fallen behind the others' logs catches up from a snapshot.
 
 use holdfast_cluster_tests::{
-    harness::{Cluster, Node, damage, wait_until},
+    harness::{Cluster, Node, damage, wait_for, wait_until},
     workload::Workload,
 };
 
@@ -50,6 +50,27 @@ fn a_stale_follower_converges_on_an_idle_purged_cluster() {
     let stale = leave_behind(&cluster);
     stale.start();
     serves_everything(&cluster, stale);
+}
+
+#[test]
+fn verify_includes_a_node_whose_snapshot_skips_the_entry_to_compare_at() {
+    let Some(cluster) = on_network() else { return };
+    let stale = leave_behind(&cluster);
+    let leader = cluster.leader_among(&cluster.others(stale));
+    let asker = cluster.others(stale).into_iter().find(|node| node.name != leader.name).unwrap();
+    // The stale node can answer the asker, but cannot begin to catch up.
+    stale.firewall().drop_from(leader.ip());
+    stale.start();
+    cluster.hide_from_clients(leader);
+    let applied = || {
+        let nodes = asker.status().map(|status| status.nodes).unwrap_or_default();
+        nodes.into_iter().find(|node| node.name == asker.name).map(|node| node.applied)
+    };
+    let before = wait_for("the asker's status", applied);
+    let verify = asker.cli("cluster verify --json").spawn();
+    wait_until("the entry to compare at", || applied() > Some(before));
+    cluster.heal();
+    assert_eq!(verify.finish().json()["compared"].as_array().unwrap().len(), 3);
 }
 
 #[test]

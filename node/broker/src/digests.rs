@@ -57,7 +57,7 @@ impl Digests {
             match self.0.lock().get(&index) {
                 Some(answer) => answer.clone(),
                 None if applied < Some(index) => Answer::Behind(true),
-                None => Answer::Absent("it was catching up, or has restarted".into()),
+                None => Answer::Skipped(true),
             }
         });
         DigestAnswer { answer: answer.ok() }.encode_to_vec().into()

@@ -25,23 +25,36 @@ const CATCH_UP: Duration = Duration::from_secs(20);
 /// Connections that a network fault has left dead are found out only by using them, so a node is
 /// absent only once it has failed to answer for this long.
 const RECONNECT: Duration = Duration::from_secs(2);
+/// A node that catches up from a snapshot can skip the entry, and is then compared at a later one.
+const ROUNDS: usize = 3;
 const POLL: Duration = Duration::from_millis(50);
 /// The differences that the cluster's health goes on naming.
 const RECORDED_DIFFERENCES: usize = 20;
 
+/// Why a node gave no digest.
+enum Absence {
+    Skipped,
+    Other(String),
+}
+
+type Answers = BTreeMap<String, Result<Digest, Absence>>;
+
 impl Broker {
     pub async fn verify(&self) -> Result<Verification, Failure> {
-        let Reply::Index(index) = self.session.call(Verb::Verify(Verify {})).await? else {
-            unreachable!("a verify is answered with its index")
-        };
-        let names: BTreeSet<String> =
-            self.replica.view().members.into_iter().map(|member| member.name).collect();
-        let answers = join_all(names.iter().map(|name| self.digest_of(name, index))).await;
+        let (mut index, mut answers) = self.gather_digests().await?;
+        for _ in 1..ROUNDS {
+            if answers.values().any(|answer| matches!(answer, Err(Absence::Skipped))) {
+                (index, answers) = self.gather_digests().await?;
+            }
+        }
         let (mut digests, mut absent) = (BTreeMap::new(), BTreeMap::new());
-        for (name, answer) in names.into_iter().zip(answers) {
+        for (name, answer) in answers {
             match answer {
                 Ok(digest) => _ = digests.insert(name, digest),
-                Err(cause) => _ = absent.insert(name, cause),
+                Err(Absence::Skipped) => {
+                    _ = absent.insert(name, "it keeps catching up or restarting".into())
+                }
+                Err(Absence::Other(cause)) => _ = absent.insert(name, cause),
             }
         }
         let verification = Verification { index, absent, ..compare(&digests) };
@@ -59,7 +72,17 @@ impl Broker {
         Ok(verification)
     }
 
-    async fn digest_of(&self, node: &str, index: u64) -> Result<Digest, String> {
+    async fn gather_digests(&self) -> Result<(u64, Answers), Failure> {
+        let Reply::Index(index) = self.session.call(Verb::Verify(Verify {})).await? else {
+            unreachable!("a verify is answered with its index")
+        };
+        let names: Vec<String> =
+            self.replica.view().members.into_iter().map(|member| member.name).collect();
+        let answers = join_all(names.iter().map(|name| self.digest_of(name, index))).await;
+        Ok((index, names.into_iter().zip(answers).collect()))
+    }
+
+    async fn digest_of(&self, node: &str, index: u64) -> Result<Digest, Absence> {
         let (deadline, mut silent_since) = (Instant::now() + CATCH_UP, None);
         loop {
             let question = DigestQuestion { index }.encode_to_vec().into();
@@ -69,17 +92,18 @@ impl Broker {
                     sleep(POLL).await;
                     continue;
                 }
-                Err(error) => return Err(error.to_string()),
+                Err(error) => return Err(Absence::Other(error.to_string())),
             };
             silent_since = None;
             match answer.ok().and_then(|answer| answer.answer) {
                 Some(Answer::Digest(digest)) => return Ok(digest),
-                Some(Answer::Absent(cause)) => return Err(cause),
+                Some(Answer::Absent(cause)) => return Err(Absence::Other(cause)),
+                Some(Answer::Skipped(_)) => return Err(Absence::Skipped),
                 Some(Answer::Behind(_)) if Instant::now() > deadline => {
-                    return Err(format!("it has not reached entry {index}"));
+                    return Err(Absence::Other(format!("it has not reached entry {index}")));
                 }
                 Some(Answer::Behind(_) | Answer::Busy(_)) => sleep(POLL).await,
-                None => return Err("its answer is from another version".into()),
+                None => return Err(Absence::Other("its answer is from another version".into())),
             }
         }
     }
