@@ -1,5 +1,6 @@
 //! The `holdfast` binary: a node, and the command line that talks to one.
 
+mod allocator;
 mod cli;
 mod config;
 mod logging;
@@ -7,10 +8,7 @@ mod serve;
 
 use std::process::ExitCode;
 
-/// Buffers are made on one thread and freed on another, which glibc's allocator handles badly.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> ExitCode {
+    allocator::configure();
     cli::run()
 }
